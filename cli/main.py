@@ -1,0 +1,44 @@
+"""The `placvol` command. Each subcommand imports the library when it runs, so `--help` stays quick."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from placvol import __version__
+from placvol.errors import PlacvolError
+
+# Each is the function of that name in the module of that name.
+COMMANDS = (
+    "demo", "run", "inspect", "convert", "segment", "postprocess", "measure", "analyse", "evaluate",
+    "simulate", "train",
+)  # fmt: skip
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        return getattr(import_module(f".{cmd_name}", __package__), cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except PlacvolError as error:
+            raise click.ClickException(str(error)) from error
+        except BrokenPipeError:
+            raise  # click ends quietly, as `placvol inspect | head` should
+        except OSError as error:
+            raise click.ClickException(f"{error}. Check the path, its permissions and the disk.") from error
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="placvol")
+def main() -> None:
+    """Placental volumes, MoMs and ROC curves from first-trimester 3D ultrasound.
+
+    Everything runs on this computer; nothing uses the network. Start with `placvol demo -o demo`.
+    """

@@ -1,0 +1,27 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+
+import click
+
+EXISTING = click.Path(exists=True, path_type=Path)
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+EXISTING_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+
+scans = click.argument("scans", nargs=-1, required=True, type=EXISTING)
+output_folder = click.option(
+    "-o", "--output", required=True, type=click.Path(file_okay=False, path_type=Path), help="Folder to write."
+)
+pipeline = click.option(
+    "--pipeline", default="default", show_default=True, help="A preset's name, or your own TOML file."
+)
+model = click.option("--model", type=EXISTING_FOLDER, help="A model folder. [default: the preset's]")
+jobs = click.option("--jobs", type=click.IntRange(min=1), help="Scans at a time. [default: one per core]")
+provisional = click.option(
+    "--provisional",
+    is_flag=True,
+    help="Analyse drafts of a model that is not yet validated, and mark every output as provisional.",
+)
+repeats = click.option(
+    "--repeats", type=click.Choice(["first", "last", "mean"]), help="The rule for a woman with several scans."
+)

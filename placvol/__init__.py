@@ -1,0 +1,3 @@
+"""Placental volume from first-trimester 3D ultrasound."""
+
+__version__ = "0.1.0"

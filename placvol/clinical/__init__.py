@@ -1,0 +1,1 @@
+"""The clinical table: gestational age, outcome and covariates."""

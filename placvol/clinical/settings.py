@@ -1,0 +1,7 @@
+"""The `[clinical]` section of a preset."""
+
+from placvol.settings import Settings
+
+
+class ClinicalSettings(Settings):
+    pass

@@ -1,0 +1,7 @@
+"""The `[analysis]` section of a preset."""
+
+from placvol.settings import Settings
+
+
+class AnalysisSettings(Settings):
+    pass

@@ -1,0 +1,1 @@
+"""From a scan to an isotropic image with its field of view."""

@@ -1,0 +1,1 @@
+"""Agreement between masks, and between measurements."""

@@ -1,0 +1,1 @@
+"""Volumes, quality checks and statuses."""

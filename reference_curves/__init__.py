@@ -1,0 +1,1 @@
+"""Published curves and standards, as data."""
