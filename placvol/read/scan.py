@@ -1,7 +1,8 @@
 """What a reader returns: the grey voxels of a file, and where they lie."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -46,3 +47,8 @@ class Scan:
     reasons: tuple[str, ...] = ()  # why its volume needs review, such as "spacing_conflict"
     notes: tuple[str, ...] = ()  # sentences for the user, such as which volume of a cine was read
     metadata: Mapping[str, str] = field(default_factory=dict)  # allow-listed; never identifying
+
+    def remarking(self, note: str, reason: str | None = None) -> Self:
+        """This scan with one more note, and with a reason to review it if one is given."""
+        reasons = (*self.reasons, reason) if reason else self.reasons
+        return replace(self, notes=(*self.notes, note), reasons=reasons)
