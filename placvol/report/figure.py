@@ -1,0 +1,85 @@
+"""A matplotlib figure as an SVG file and as an element of the page.
+
+with style():
+    figure, (axes,) = new_figure()
+    axes.plot(x, y)
+    element = publish(figure, folder / "figures/name.svg", "What it shows.")
+"""
+
+import base64
+import io
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from placvol.files import write_text
+
+# Okabe and Ito's colours, which stay apart for colour-blind readers.
+BLUE, RED, GREEN, ORANGE, PINK, SKY, GREY = (
+    "#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#7a828a",
+)  # fmt: skip
+
+_STYLE: dict[Any, Any] = {
+    "font.size": 10,
+    "font.sans-serif": ["DejaVu Sans", "Arial", "Helvetica"],
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 10,
+    "axes.titley": 1.0,  # a fixed place spares a pass over every tick label
+    "axes.formatter.useoffset": False,
+    "legend.frameon": False,
+    "legend.fontsize": 9,
+    "svg.fonttype": "none",  # text stays text, and can be edited
+    "svg.hashsalt": "placvol",  # the same figure gives the same bytes
+    "text.parse_math": False,  # a site called $a$ is not mathematics
+    "text.usetex": False,
+}
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f]")
+
+
+@contextmanager
+def style() -> Iterator[None]:
+    """The report's style. Build figures inside it; it also serves as a decorator."""
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings(
+            "ignore", "Glyph .* missing"
+        )  # the browser draws the text, with its own fonts
+        yield
+
+
+def new_figure(
+    panels: int = 1, size: tuple[float, float] = (7.5, 4.0), left: float = 0.8, right: float = 0.2
+) -> tuple[Figure, list[Axes]]:
+    """Panels side by side. Sizes are in inches; the margins are fixed because layout passes are slow."""
+    width, height = size
+    figure = Figure(figsize=size, layout="none")
+    margins = {
+        "left": left / width,
+        "right": 1 - right / width,
+        "bottom": 0.6 / height,
+        "top": 1 - 0.5 / height,
+    }
+    return figure, list(figure.subplots(1, panels, squeeze=False, gridspec_kw=margins | {"wspace": 0.3})[0])
+
+
+def publish(figure: Figure, path: Path, caption: str, mark: str = "") -> Markup:
+    """Write the SVG, stamped with `mark` (such as PROVISIONAL), and return the same picture for the page."""
+    buffer = io.StringIO()
+    with style():
+        if mark:
+            figure.text(0.99, 0.99, mark, ha="right", va="top", color=RED, weight="bold", size=9)
+        figure.savefig(buffer, format="svg", dpi=200, metadata={"Date": None, "Creator": None})
+    svg = _NOT_XML.sub(" ", buffer.getvalue())
+    write_text(path, svg)
+    return Markup(
+        '<figure><img alt="{0}" width="{1}" src="data:image/svg+xml;base64,{2}">'
+        "<figcaption>{0} <code>{3}</code></figcaption></figure>"
+    ).format(caption, round(figure.get_figwidth() * 100), base64.b64encode(svg.encode()).decode(), path.name)
