@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import pydicom
 from pydicom.dataelem import RawDataElement
@@ -69,7 +68,7 @@ def _raw_elements(path: Path, size: int) -> dict[int, RawDataElement]:
         except ScanError:
             raise
         except Exception:  # pydicom raises many types, and their messages can quote the patient's details
-            raise (truncated() if file.tell() >= size else corrupt("its DICOM header is invalid")) from None
+            raise (truncated() if file.ran_out else corrupt("its DICOM header is invalid")) from None
     # A sequence of undefined length is the one thing that pydicom has already parsed.
     return {
         int(tag): element
@@ -90,11 +89,14 @@ class _BoundedReader(io.BufferedReader):
     def __init__(self, path: Path, size: int) -> None:
         super().__init__(io.FileIO(path))
         self._size = size
+        self.ran_out = False
 
-    def read(self, size: int | None = -1, /) -> Any:
+    def read(self, size: int | None = -1, /) -> bytes:
         if size is None or size < 0:  # pydicom asks for everything only to inflate it, without any limit
             raise ScanError("unsupported", f"it is stored as deflated DICOM. {EXPORT_VOLUME}")
-        return super().read(min(size, self._size))
+        data = super().read(min(size, self._size))
+        self.ran_out |= len(data) < size
+        return data
 
 
 @contextmanager

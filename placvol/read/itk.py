@@ -80,7 +80,7 @@ def write_image(image: Image, path: Path, note: str = "") -> None:
             with _silenced_stderr():
                 sitk.WriteImage(itk_image, temporary, useCompression=True, compressionLevel=1)
             written = _is_whole(temporary, image.array.nbytes)
-        except RuntimeError:
+        except (RuntimeError, ScanError):
             written = False
         if not written:
             raise PlacvolError(f"{path}: could not be written. Check the folder's permissions and the disk.")

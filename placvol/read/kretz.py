@@ -89,6 +89,11 @@ def _is_cartesian(records: Records) -> bool:
 def _read_cartesian(records: Records, size: tuple[int, ...], step_mm: float) -> Scan:
     check_extent([count * step_mm for count in size])
     scan = Scan(records.voxels(GREY, size[::-1]), Grid(size, (step_mm,) * 3))
+    if records.number(APEX_OFFSET) and CONTENT_FLAGS not in records:
+        scan = scan.remarking(
+            "The file has a probe's offsets but no angle tables, and is read as Cartesian. "
+            "Check that its picture shows the shape of a fan."
+        )
     other_mm = records.number(DISPLAY_SCALE)
     if other_mm and not math.isclose(other_mm, step_mm, rel_tol=0.003):  # 1% in volume
         note = (

@@ -1,0 +1,42 @@
+from pathlib import Path
+
+import click
+
+from . import options
+
+
+@click.command()
+@options.scans
+def inspect(scans: tuple[Path, ...]) -> None:
+    """Say what each file is, or why it cannot be used.
+
+    SCANS are files, folders or a manifest table. No patient details are read from the files.
+    """
+    from placvol.read.discover import find_scans
+    from placvol.read.inspection import inspect_scans
+
+    found = find_scans(scans)
+    usable = 0
+    for inspection in inspect_scans(found.sources):
+        lines = [("file", str(inspection.source.path)), *inspection.facts.items()]
+        lines += [("note", note) for note in inspection.notes]
+        if error := inspection.error:
+            verdict = f"cannot be used ({error.code})"
+            lines.append(("why", error.message))
+        else:
+            verdict = f"needs review ({';'.join(inspection.reasons)})" if inspection.reasons else "usable"
+            usable += 1
+        _echo(f"{inspection.source.id}: {verdict}")
+        for label, text in lines:
+            _echo(f"  {label:<19}{text}")
+        click.echo()
+    for note in found.notes:
+        _echo(note)
+    click.echo(f"{usable} of {len(found.sources)} scans can be read. Other files ignored: {found.ignored}.")
+    if not usable:
+        raise click.exceptions.Exit(1)
+
+
+def _echo(line: str) -> None:
+    """A file's name can hold escape sequences, which a terminal would obey."""
+    click.echo("".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line))
