@@ -1,0 +1,167 @@
+"""A study's table under our column names, with its label and summary rows set aside."""
+
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from placvol.clinical.settings import TableSettings
+from placvol.errors import PlacvolError
+from placvol.tables.numbers import is_missing, is_number, parse_numbers
+from placvol.tables.problems import Problems, listed
+from placvol.tables.read import column_name, read_table
+
+# Wide on purpose: they catch wrong units and codes for unknown, not unusual pregnancies.
+DEFAULT_LIMITS = {
+    "volume_ml": (0, 5000),
+    "ga_days": (35, 315),
+    "crl_mm": (2, 130),
+    "birth_ga_days": (84, 350),
+    "birthweight_g": (50, 7000),
+    "birthweight_centile": (0, 100),
+    "fetuses": (1, 8),
+    "maternal_age": (10, 65),
+    "bmi": (10, 90),
+    "height_cm": (100, 220),
+    "weight_kg": (25, 300),
+}
+_SUMMARY = re.compile(
+    r"((grand )?totals?|sum|mean|average|median|count|st\.?dev|min|max)\s*:?", re.IGNORECASE
+)
+
+
+class Records:
+    """The cells of a table, and the problems and notes met while reading them."""
+
+    def __init__(
+        self, path: Path | str, settings: TableSettings, required: Sequence[str], optional: Collection[str]
+    ) -> None:
+        self.settings = settings
+        self.problems = Problems(path)
+        self.notes: list[str] = []
+        self._mapped = {column_name(name): column_name(header) for name, header in settings.columns.items()}
+        self._codes = {column_name(name): codes for name, codes in settings.codes.items()}
+        self._limits = DEFAULT_LIMITS | {column_name(name): pair for name, pair in settings.limits.items()}
+        self.table = read_table(
+            path,
+            [*map(self._header, required), *self._mapped.values()],
+            [self._header(name) for name in optional],
+            encoding=settings.encoding,
+            sheet=settings.sheet,
+            value_labels=settings.value_labels,
+        )
+        self._known = {column_name(name) for name in (*required, *optional)}
+        self._check_names(settings)
+        if "id" in required:
+            self._drop_label_row()
+            self._drop_footer()
+        if self.table.empty:
+            raise PlacvolError(f"{path} has no rows under its header. Check that the export is complete.")
+
+    def __contains__(self, name: str) -> bool:
+        # A header that is mapped to one of our names stops standing for another.
+        name = column_name(name)
+        taken = name not in self._mapped and name in self._mapped.values() and name in DEFAULT_LIMITS
+        return self._header(name) in self.table and not taken
+
+    def _header(self, name: str) -> str:
+        return self._mapped.get(column_name(name), column_name(name))
+
+    @property
+    def headers(self) -> str:
+        return listed(self.table.columns)
+
+    def raw(self, name: str) -> pd.Series:
+        return self.table[self._header(name)]
+
+    def cells(self, name: str) -> pd.Series:
+        """Return a column with the user's codes replaced by their meanings."""
+        declared = self._codes.get(column_name(name)) or self._codes.get(self._header(name), {})
+        meanings = {
+            _code(code): text for code, text in (dict.fromkeys(self.settings.missing, "") | declared).items()
+        }
+        raw = self.raw(name)
+        return raw.map(lambda cell: meanings.get(_code(cell), cell)) if meanings else raw
+
+    def has_values(self, name: str) -> bool:
+        return name in self and not all(map(is_missing, self.cells(name).unique()))
+
+    def numbers(self, name: str, unit: str = "") -> pd.Series:
+        return parse_numbers(self.cells(name), self.problems, self.settings.decimal, unit)
+
+    def has_limits(self, name: str) -> bool:
+        return column_name(name) in self._limits
+
+    def plausible(self, values: pd.Series, name: str, cells: pd.Series, advice: str = "") -> pd.Series:
+        """Report the `cells` whose `values` are outside the limits of `name`, and blank them."""
+        low, high = self._limits[column_name(name)]
+        outside = (values < low) | (values > high)
+        self.problems.add_cells(
+            cells[outside],
+            f"is implausible: {name} should be {low:g} to {high:g}. {advice}"
+            "Correct it, list it under `missing` in the preset, or widen `limits`.",
+        )
+        return values.mask(outside)
+
+    def ids(self) -> pd.Series:
+        """Drop the rows that hold nothing of ours, and return the others' IDs."""
+        ours = self.table[sorted({self._header(name) for name in self._known if name in self})]
+        self.table = self.table[(ours != "").any(axis=1)]
+        ids = self.raw("id")
+        self.problems.add_cells(
+            ids[ids == ""], "the row has values but no ID. Fill it in, or delete the row."
+        )
+        self.problems.add_cells(
+            ids[ids.str.fullmatch(r"\d[.,]\d+E\+\d\d")],
+            "a spreadsheet has rounded this ID. Export it again with the column formatted as text.",
+        )
+        return ids
+
+    def _check_names(self, settings: TableSettings) -> None:
+        """Refuse a misspelt name in the preset, which would otherwise have no effect."""
+        present = {*self.table.columns, *self._mapped, *DEFAULT_LIMITS}
+        for setting, names in (("codes", settings.codes), ("limits", settings.limits)):
+            for name in names:
+                if column_name(name) not in present | self._known:
+                    self.problems.add(f"`{setting}` names {name}, which is not among: {self.headers}.")
+        for name in self._mapped.keys() - self._known:
+            self.notes.append(f"The column map names {name}, which this analysis does not use.")
+
+    def _drop_label_row(self) -> None:
+        """Drop a second header row: words or units where the rows below have an ID and numbers."""
+        if len(self.table) < 2:
+            return
+        first, below = self.table.iloc[0], self.table.iloc[1:200]
+        label = first[self._header("id")]
+        numeric = [
+            header
+            for header in {self._header(name) for name in self._known - {"id", "subject"} if name in self}
+            if (filled := [cell for cell in below[header] if not is_missing(cell)])
+            and sum(cell[0].isdigit() or is_number(cell) for cell in filled) > len(filled) / 2
+        ]
+        labels = [first[header] for header in numeric if not is_missing(first[header])]
+        unlike_an_id = not re.search(r"\d", label) and (
+            re.search(r"^$|\s|id$", label, re.IGNORECASE)
+            or below[self._header("id")].str.contains(r"\d").all()
+        )
+        if unlike_an_id and labels and all(re.match(r"[\[(]?([^\W\d]|%)|\d/\d$", cell) for cell in labels):
+            self.notes.append(f"Row {first.name} holds labels, not data, and is skipped.")
+            self.table = self.table.iloc[1:]
+
+    def _drop_footer(self) -> None:
+        """Drop the last rows while they are a summary, or a sentence alone in its row."""
+        while len(self.table) > 1:
+            last = self.table.iloc[-1]
+            filled = [cell for cell in last if cell] or [""]
+            label = last[self._header("id")] or filled[0]
+            spaces = self.raw("id").iloc[0].count(" ")
+            if not (_SUMMARY.fullmatch(label) or (len(filled) == 1 and label.count(" ") > spaces + 1)):
+                return
+            self.notes.append(f"Row {last.name} is a summary or a footnote, and is skipped.")
+            self.table = self.table.iloc[:-1]
+
+
+def _code(cell: str) -> str:
+    """Let the code 9 match the 9.0 and 9,00 that programs export."""
+    return re.sub(r"(?<=\d)[.,]00?$", "", cell.strip().casefold())

@@ -1,0 +1,52 @@
+"""Reading a table of volumes: our own volumes.csv, or measurements made by other means."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from placvol.clinical.records import Records
+from placvol.clinical.settings import DEFAULTS, ClinicalSettings
+
+STATUSES = ("ok", "review", "failed", "rejected")
+_MILLILITRES = "ml|cc|cm3|cm³"
+
+
+def read_volumes(path: Path | str, settings: ClinicalSettings = DEFAULTS) -> pd.DataFrame:
+    """Return id, subject, status, reason and volume_ml, then the other columns as text.
+
+    `status` is "" for volumes measured elsewhere. Repeated IDs are kept. `attrs["notes"]` names skipped rows.
+    """
+    records = Records(path, settings.volumes, ["id", "volume_ml"], ["subject", "status", "reason"])
+    ids = records.ids()
+    subject, reason = (records.raw(name) if name in records else "" for name in ("subject", "reason"))
+    table = pd.DataFrame({"id": ids, "subject": subject, "status": _status(records), "reason": reason})
+    table["subject"] = table["subject"].mask(table["subject"] == "", ids)
+
+    volumes, cells = records.numbers("volume_ml", _MILLILITRES), records.raw("volume_ml")
+    records.problems.add_cells(
+        cells[volumes < 0],
+        "a volume cannot be negative. Correct it, or list it under `missing` in the preset.",
+    )
+    # Our own volumes have met the quality limits, and an absurd draft is already flagged.
+    external = (table["status"] == "") & (volumes >= 0)
+    records.plausible(volumes.where(external), "volume_ml", cells, "Is it in mm³? ")
+    records.problems.raise_any()
+
+    table["volume_ml"] = volumes
+    read = {records.raw(name).name for name in table if name in records}
+    table = table.join(records.table[[name for name in records.table if name not in {*read, *table}]])
+    table = table.reset_index(drop=True)
+    table.attrs = {**records.table.attrs, "notes": tuple(records.notes)}
+    return table
+
+
+def _status(records: Records) -> pd.Series | str:
+    if "status" not in records:
+        return ""
+    status = records.cells("status").str.lower()
+    # An empty status stays: `measure` writes it for a mask from elsewhere.
+    records.problems.add_cells(
+        records.raw("status")[~status.isin([*STATUSES, ""])],
+        f"is not one of {', '.join(STATUSES)}. Correct it, or rename the column if it means something else.",
+    )
+    return status

@@ -1,0 +1,157 @@
+"""Reading any table as text, so that no cell changes before its column's meaning is known."""
+
+import csv
+import re
+import zipfile
+from collections import Counter
+from collections.abc import Collection, Iterable
+from itertools import islice, zip_longest
+from pathlib import Path
+
+import pandas as pd
+
+from placvol.errors import PlacvolError
+from placvol.tables import formats
+from placvol.tables.formats import Rows
+from placvol.tables.problems import Problems, listed
+
+HEADER_SEARCH_ROWS = 50
+# A tab comes first: a table of one column is then not split at the commas in its cells.
+DELIMITERS = "\t,;|"
+_PADDING = " \t\r\n\v\f\u00a0\u2007\u2009\u200b\u200e\u200f\u202f\u3000\ufeff"
+
+
+def column_name(header: str) -> str:
+    """Return the name under which a header appears: "Volume (mL)" is volume_ml."""
+    return "_".join(re.findall(r"\w+", header.lower()))
+
+
+def read_table(
+    path: Path | str,
+    required: Collection[str] = (),
+    optional: Collection[str] | None = None,
+    *,
+    encoding: str = "utf-8",
+    sheet: str | None = None,
+    value_labels: bool = True,
+) -> pd.DataFrame:
+    """Read CSV, TSV, Excel, SPSS or Stata into stripped text, indexed by the row that the user sees.
+
+    The header is the first row with all of `required`. Two different columns of one name are an error,
+    unless `optional` is given and neither list has the name. `attrs` holds what `parse_numbers` needs.
+    """
+    path = Path(path)
+    wanted = {column_name(name) for name in required}
+    suffix, delimiter = path.suffix.lower(), None
+    try:
+        formats.check_size(path)
+        if suffix in formats.WORKBOOK_SUFFIXES:
+            rows = _choose_sheet(path, formats.workbook_sheets(path, sheet), wanted)
+        elif suffix in formats.LABELLED_SUFFIXES:
+            rows = formats.labelled_rows(path, value_labels)
+        else:
+            text = formats.decode(path, encoding)
+            delimiter = _choose_delimiter(text, wanted)
+            rows = formats.text_rows(path, text, delimiter)
+    except (OSError, zipfile.BadZipFile) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise PlacvolError(f"{path} cannot be read: {cause}. Check the path and the file.") from error
+
+    start = _find_header(path, rows, wanted)
+    header, body = rows[start], rows[start + 1 :]
+    # SPSS and Stata number their cases from 1, under the names.
+    first_row = 1 if suffix in formats.LABELLED_SUFFIXES else start + 2
+    if delimiter:
+        _check_widths(path, len(header), body, first_row, delimiter)
+    used = None if optional is None else wanted | {column_name(name) for name in optional}
+    table = _as_frame(path, header, body, first_row, used)
+    # Where commas separate the cells, or numbers are stored as such, 3.250 has one reading.
+    table.attrs = {"path": str(path), "point_is_decimal": delimiter in (None, ",")}
+    return table
+
+
+def _likeness(row: list[str], wanted: set[str]) -> tuple[int, int]:
+    """Rank a row as the header: by the wanted names in it, then by having more cells than a title has."""
+    names = {column_name(cell) for cell in row} - {""}
+    found = len(names & wanted)
+    return found, min(len(names), 2)
+
+
+def _best_row(rows: Iterable[list[str]], wanted: set[str]) -> tuple[int, list[str]]:
+    top = enumerate(islice(rows, HEADER_SEARCH_ROWS))
+    return max(top, key=lambda entry: _likeness(entry[1], wanted), default=(0, []))
+
+
+def _choose_delimiter(text: str, wanted: set[str]) -> str:
+    def fit(delimiter: str) -> tuple[int, int, int]:
+        try:
+            position, header = _best_row(formats.split(text, delimiter), wanted)
+        except csv.Error:
+            return -1, 0, 0
+        found = _likeness(header, wanted)[0]
+        return found, -position if found else 0, len(header)
+
+    return max(DELIMITERS, key=fit)
+
+
+def _choose_sheet(path: Path, sheets: dict[str, Rows], wanted: set[str]) -> Rows:
+    scores = {name: _likeness(_best_row(rows, wanted)[1], wanted) for name, rows in sheets.items()}
+    complete = [name for name, (found, cells) in scores.items() if found == len(wanted) and cells]
+    if len(complete) > 1:
+        raise PlacvolError(
+            f"{path} has several sheets that could be the table: {listed(complete)}. "
+            "Name one with `sheet` in the preset, or save it as a file of its own."
+        )
+    return sheets[max(scores, key=scores.__getitem__)] if sheets else []
+
+
+def _find_header(path: Path, rows: Rows, wanted: set[str]) -> int:
+    position, header = _best_row(rows, wanted)
+    names = [name for name in map(column_name, header) if name]
+    if not names:
+        raise PlacvolError(f"{path} is empty. It needs a row of column names, with the data under it.")
+    if missing := sorted(wanted - set(names)):
+        raise PlacvolError(
+            f"{path} has no column {listed(missing)}. The headers found are: "
+            f"{listed(cell.strip() for cell in header if cell.strip())}. "
+            "Rename the column, or map it under `columns` in the preset."
+        )
+    return position
+
+
+def _check_widths(path: Path, width: int, body: Rows, first_row: int, delimiter: str) -> None:
+    """Refuse rows whose cells have slid sideways, as after an unquoted decimal comma."""
+    long = {number: row for number, row in enumerate(body, first_row) if len(row) > width and any(row)}
+    # An empty extra cell hides a slide too, unless the exporter ends every row that way.
+    trailing = delimiter != "," or not any(len(row) == width and any(row) for row in body)
+    problems = Problems(path)
+    slid = [number for number, row in long.items() if not trailing or "".join(row[width:]).strip()]
+    if slid:
+        problems.add(
+            f"row {listed(slid)}: more cells than the header's {width}. "
+            f"Put quotation marks around a cell that contains {delimiter!r}, or name the extra column."
+        )
+    problems.raise_any()
+
+
+def _as_frame(
+    path: Path, header: list[str], body: Rows, first_row: int, used: set[str] | None
+) -> pd.DataFrame:
+    names = [column_name(cell) for cell in header]
+    # Tables pasted under each other repeat their header.
+    kept = {
+        number: row
+        for number, row in enumerate(body, first_row)
+        if "".join(row).strip(_PADDING) and (row != header or len(header) == 1)
+    }
+    columns: dict[str, list[str]] = {}
+    seen: Counter[str] = Counter()
+    for name, *raw in zip_longest(names, *kept.values(), fillvalue=""):
+        cells = [cell.strip(_PADDING) for cell in raw]
+        if not name or columns.get(name) == cells:
+            continue
+        seen[name] += 1
+        if seen[name] > 1 and (used is None or name in used):
+            raise PlacvolError(f"{path} has two different columns named {name}. Rename or delete one.")
+        columns[name if seen[name] == 1 else f"{name}.{seen[name]}"] = cells
+    return pd.DataFrame(columns, index=pd.Index(list(kept), dtype=int, name="row"), dtype=str)
