@@ -118,9 +118,12 @@ def test_nifti_units(nifti, units, step):
     [
         (NRRD.format(AXES.format(0.05) + '\nspace units: "cm" "cm" "cm"\nspace origin: (1,1,1)'), 0.5, 10),
         (NRRD.format('spacings: 500 500 500\nunits: "microns" "microns" "microns"'), 0.5, 0),
+        (NRRD.format(AXES.format(0.05) + "\nspace units: cm cm cm"), 0.5, 0),
         (NRRD.format(AXES.format(1)), 1, 0),
         (MHA.format("ElementSpacing = .05 .05 .05\nOffset = 1 1 1\nDistanceUnits = cm"), 0.5, 10),
         (MHA.format("ElementSize = 2 2 2"), 2, 0),
+        pytest.param(MHA.format("ElementSpacing = 2 2 2\nName = " + "x" * 400), 2, 0, id="long name"),
+        pytest.param(NRRD.format("spacings: 2 2 2\nlabels: " + "x" * 100_000), 2, 0, id="long labels"),
         (MHA.format("ElementSpacing = 1 1 1"), 1, 0),
     ],
 )

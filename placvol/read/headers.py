@@ -1,6 +1,7 @@
 """What NIfTI, NRRD and MetaImage headers really state.
 
 ITK cannot be asked: it reports an absent or zero spacing as 1 mm, and drops the units of NRRD and MetaImage.
+Nor is it shown any free text, since a long `Name` or a bad `labels` line crashes the whole process.
 """
 
 import gzip
@@ -21,6 +22,14 @@ from placvol.read.opening import GZIP_MAGIC, Kind, corrupt, truncated
 NOTE_KEY = "ITK_FileNotes"
 MAX_TEXT_HEADER_BYTES = 4_000_000
 NIFTI_MM_PER_UNIT = {1: 1000.0, 2: 1.0, 3: 0.001}
+NRRD_GEOMETRY = (
+    "type", "dimension", "space", "spacedimension", "sizes", "spacedirections", "spacings", "spaceorigin",
+    "kinds", "axismins", "axismaxs", "centers", "centerings", "endian",
+)  # fmt: skip
+METAIMAGE_NUMBERS = (
+    "NDims", "DimSize", "ElementSpacing", "ElementSize", "ElementNumberOfChannels",
+    "Offset", "Position", "Origin", "TransformMatrix", "Rotation", "Orientation",
+)  # fmt: skip
 MM_PER_UNIT = {
     "": 1.0, "?": 1.0, "mm": 1.0, "millimeter": 1.0, "millimetre": 1.0,
     "cm": 10.0, "centimeter": 10.0, "centimetre": 10.0,
@@ -31,6 +40,7 @@ MM_PER_UNIT = {
 
 @dataclass(frozen=True)
 class Header:
+    geometry: bytes  # the header cut down to its geometry and voxel type, for ITK to interpret
     spacing: tuple[float, ...]  # in the units that ITK reports; empty if the file states none
     note: str
     data_path: Path
@@ -41,7 +51,6 @@ class Header:
     spacing_conflict: bool = False
     slope: float = 1.0
     intercept: float = 0.0
-    nifti_geometry: bytes = b""  # a NIfTI header for ITK to interpret, without text, scaling or extensions
 
     @property
     def mm_per_unit(self) -> float:
@@ -91,14 +100,16 @@ def _nifti(path: Path) -> Header:
         spacing_conflict=has_sform > 0 and not np.allclose(np.linalg.norm(sform, axis=0), pixdim, rtol=0.003),
         slope=slope if scaled else 1.0,
         intercept=intercept if scaled and math.isfinite(intercept) else 0.0,
-        nifti_geometry=bytes(raw) + bytes(4),
+        geometry=bytes(raw) + bytes(4),
     )
 
 
 def _nrrd(path: Path) -> Header:
     lines, end = _text_header(path, last_line=rb"^\r?\n")
-    pairs = (re.split(":[ =]", line, maxsplit=1) for line in lines)
-    fields = {pair[0].lower().replace(" ", ""): pair[1].strip() for pair in pairs if len(pair) == 2}
+    pairs = (line.partition(": ") for line in lines)
+    fields = {key.lower().replace(" ", ""): value.strip() for key, found, value in pairs if found}
+    notes = [line.partition(":=")[2].strip() for line in lines if line.startswith(f"{NOTE_KEY}:=")]
+    geometry = [f"{key}: {fields[key][:400]}" for key in NRRD_GEOMETRY if key in fields]
     encoding = fields.get("encoding", "").lower()
     if end is None and "datafile" not in fields:
         raise truncated()
@@ -108,12 +119,13 @@ def _nrrd(path: Path) -> Header:
     spacing = [math.hypot(*_floats(vector.split(","))) for vector in vectors]
     return Header(
         spacing=tuple(spacing) or _floats(fields.get("spacings", "").split()),
-        note=fields.get(NOTE_KEY.lower(), ""),
+        note=notes[0] if notes else "",
+        geometry="\n".join(["NRRD0005", *geometry, "encoding: raw", "", ""]).encode(),
         data_path=_data_path(path, fields.get("datafile"), fields.get("byteskip")),
         data_offset=0 if "datafile" in fields else end or 0,
         compression="none" if encoding == "raw" else "gzip",
         big_endian=fields.get("endian", "").lower() == "big",
-        unit_names=tuple(re.findall(r'"(.*?)"', fields.get("spaceunits") or fields.get("units", ""))),
+        unit_names=tuple((fields.get("spaceunits") or fields.get("units", "")).replace('"', " ").split()),
     )
 
 
@@ -139,7 +151,15 @@ def _metaimage(path: Path) -> Header:
         compression="zlib" if is_true("CompressedData") else "none",
         big_endian=is_true("BinaryDataByteOrderMSB", fields.get("ElementByteOrderMSB", "")),
         unit_names=(fields.get("DistanceUnits", ""),),
+        geometry=_metaimage_geometry(fields),
     )
+
+
+def _metaimage_geometry(fields: dict[str, str]) -> bytes:
+    numbers = {key: fields[key].split() for key in METAIMAGE_NUMBERS if key in fields}
+    lines = [f"{key} = {' '.join(f'{float(word):.17g}' for word in numbers[key][:16])}" for key in numbers]
+    lines += [f"ElementType = {fields.get('ElementType', '')[:20]}", "ElementDataFile = LOCAL", ""]
+    return "\n".join(lines).encode()
 
 
 def _text_header(path: Path, last_line: bytes) -> tuple[list[str], int | None]:

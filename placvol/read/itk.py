@@ -4,7 +4,7 @@ import os
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +21,7 @@ from placvol.read.voxels import check_data_file, read_voxels
 
 IMAGE_EXTENSIONS = (".nii.gz", ".nii", ".nrrd", ".mha")
 IMAGE_IO = {Kind.NIFTI: "NiftiImageIO", Kind.NRRD: "NrrdImageIO", Kind.METAIMAGE: "MetaImageIO"}
+HEADER_NAMES = {Kind.NIFTI: "a.nii", Kind.NRRD: "a.nrrd", Kind.METAIMAGE: "a.mha"}
 NOTE_PREFIX, MAX_NOTE_LENGTH = "placvol ", 79
 MAX_LABELS = 16  # more values than this make a grey image
 SPACING_CONFLICT = "header gives two different voxel sizes (pixdim and sform)"
@@ -30,7 +31,7 @@ _stderr_lock = threading.Lock()
 
 def read_image_scan(path: Path, kind: Kind) -> Scan:
     header = read_header(path, kind)
-    grid, dtype = _read_geometry(path, kind, header)
+    grid, dtype = _read_geometry(kind, header)
     if 1 in grid.size:
         raise not_3d()
     check_extent(np.multiply(grid.size, grid.spacing_mm).tolist())
@@ -52,7 +53,7 @@ def read_mask(path: Path) -> Image:
         if kind not in IMAGE_KINDS:
             raise _not_a_mask("it is not a NIfTI, NRRD or MetaImage file", "Save the mask as .nii.gz")
         header = read_header(path, kind)
-        grid, dtype = _read_geometry(path, kind, header)
+        grid, dtype = _read_geometry(kind, header)
         if header.spacing_conflict:
             raise ScanError("spacing_conflict", f"its {SPACING_CONFLICT}. Save it with the true one in both.")
         return Image(_binary(read_voxels(header, grid.shape, dtype)), grid)
@@ -103,11 +104,11 @@ def _fits_header(note: str) -> bool:
     return len(note) <= MAX_NOTE_LENGTH and note.isascii() and note.isprintable()
 
 
-def _read_geometry(path: Path, kind: Kind, header: Header) -> tuple[Grid, np.dtype]:
+def _read_geometry(kind: Kind, header: Header) -> tuple[Grid, np.dtype]:
     if not header.spacing:
         raise no_spacing()
     check_data_file(header)
-    reader = _read_information(path, kind, header)
+    reader = _read_information(kind, header)
     size = reader.GetSize()
     if len(size) < 3:
         raise not_3d()
@@ -135,13 +136,12 @@ def _read_geometry(path: Path, kind: Kind, header: Header) -> tuple[Grid, np.dty
     return Grid(size, spacing_mm, origin_mm, tuple(direction.ravel().tolist())), dtype
 
 
-def _read_information(path: Path, kind: Kind, header: Header) -> sitk.ImageFileReader:
+def _read_information(kind: Kind, header: Header) -> sitk.ImageFileReader:
     reader = sitk.ImageFileReader()
     reader.SetImageIO(IMAGE_IO[kind])
-    with ExitStack() as stack:
-        if kind is Kind.NIFTI:  # ITK reads NIfTI only under certain names, so it gets a copy of the header
-            path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "header.nii"
-            path.write_bytes(header.nifti_geometry)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / HEADER_NAMES[kind]
+        path.write_bytes(header.geometry)
         reader.SetFileName(str(path))
         try:
             with _silenced_stderr():

@@ -5,7 +5,7 @@ from pathlib import Path
 from placvol.errors import PlacvolError
 from placvol.read.ids import Entry, absolute, id_key, is_safe_id
 
-TABLE_EXTENSIONS = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".sav", ".dta")
+TABLE_EXTENSIONS = (".csv", ".tsv", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".sav", ".zsav", ".dta")
 
 
 def read_manifest(path: Path) -> list[Entry]:
