@@ -1,14 +1,118 @@
-"""Label maps, in 2D or 3D."""
+"""Label maps in 2D or 3D, and 2D pictures."""
 
+import warnings
 from pathlib import Path
 
-from placvol.image import Image
-from placvol.read.itk import read_mask
+import numpy as np
+import PIL.Image
+import PIL.ImageOps
+
+from placvol.errors import PlacvolError, ScanError
+from placvol.files import replacing
+from placvol.image import Grid, Image
+from placvol.read.itk import MAX_LABELS, read_mask
+from placvol.read.opening import corrupt, errors_naming
+
+PICTURE_EXTENSIONS = (".png", ".bmp", ".jpg", ".jpeg", ".tif", ".tiff")
+MAX_PIXELS = 50_000_000
+UNKNOWN_SPACING = (1.0, 1.0)  # a picture's pixels have no size: this is never taken as mm
+
+_DEEP_MODES = ("I", "F", "I;16", "I;16L", "I;16B")
 
 
-def read_labels(path: Path) -> Image:
-    return read_mask(path)
+def is_picture(path: Path) -> bool:
+    """By its name, so that a damaged picture is still accounted for."""
+    return path.suffix.lower() in PICTURE_EXTENSIONS
 
 
 def read_picture(path: Path) -> Image:
-    raise NotImplementedError
+    """8-bit grey. Colour becomes luminance; a deeper picture is scaled so that its brightest is 255."""
+    with errors_naming(path):
+        picture, _ = _decode(path)
+        if picture.mode not in _DEEP_MODES:
+            return _flat(np.array(picture.convert("RGBA").convert("L") if picture.mode != "L" else picture))
+        grey = np.array(picture, float)
+        if not np.isfinite(grey).all():
+            raise corrupt("it has NaN or infinite pixels")
+        grey -= min(grey.min(), 0)
+        return _flat(np.rint(grey * (255 / (grey.max() or 1))).astype(np.uint8))
+
+
+def read_labels(path: Path) -> Image:
+    """Label numbers as uint8, with 0 outside. A mask of 0 and 255 reads as 0 and 1."""
+    if not is_picture(path):
+        return read_mask(path)
+    with errors_naming(path):
+        picture, picture_format = _decode(path)
+        if picture_format == "JPEG":
+            raise ScanError("not_a_mask", "JPEG changes the values of a mask. Save the original as PNG.")
+        return _flat(_label_numbers(_painted(picture)))
+
+
+def write_picture(labels: Image, path: Path) -> None:
+    """Write the label numbers as a PNG, atomically."""
+    if path.suffix.lower() != ".png":
+        raise PlacvolError(f"{path}: a 2D mask is written as PNG. End the name with .png.")
+    with replacing(path) as temporary:
+        PIL.Image.fromarray(labels.array.astype(np.uint8)).save(temporary, "PNG")
+
+
+def _flat(array: np.ndarray) -> Image:
+    return Image(array, Grid(array.shape[::-1], UNKNOWN_SPACING, (0.0, 0.0), (1.0, 0.0, 0.0, 1.0)))
+
+
+def _decode(path: Path) -> tuple[PIL.Image.Image, str | None]:
+    """The picture, turned as a viewer shows it, and its format."""
+    too_large = ScanError(
+        "too_large", f"it has over {MAX_PIXELS // 10**6} million pixels. Crop or shrink it."
+    )
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+        try:
+            picture = PIL.Image.open(file, formats=("PNG", "BMP", "JPEG", "TIFF"))
+            if picture.width * picture.height > MAX_PIXELS:
+                raise too_large
+            if getattr(picture, "n_frames", 1) > 1:
+                raise ScanError("cine", "it holds several frames. Save each as a picture of its own.")
+            PIL.ImageOps.exif_transpose(picture, in_place=True)  # this also loads the pixels
+        except PIL.Image.DecompressionBombError:
+            raise too_large from None
+        except PIL.UnidentifiedImageError:
+            cause = "it is not a PNG, BMP, JPEG or TIFF picture"
+            raise ScanError("not_a_picture", f"{cause}. Export it again in one of those formats.") from None
+        except (OSError, SyntaxError, ValueError, TypeError):  # all of which Pillow's decoders raise
+            raise corrupt("its pixels cannot be decoded") from None
+    return picture, picture.format
+
+
+def _painted(picture: PIL.Image.Image) -> np.ndarray:
+    """One value for each pixel: its grey level, its palette index, or whether it has the one colour."""
+    if len(picture.getbands()) == 1:
+        return np.array(picture)
+    pixels = np.array(picture.convert("RGBA"))
+    colours, opacity = pixels[..., :3], pixels[..., 3]
+    painted = colours.any(axis=-1)
+    if not opacity.all() and (painted != (opacity > 0)).any():
+        raise ScanError(
+            "not_a_mask", "its transparent part is not its black part. Save it with no transparency."
+        )
+    if (colours == colours[..., :1]).all():
+        return colours[..., 0]
+    if np.ptp(colours[painted], axis=0).any():
+        raise ScanError(
+            "not_a_mask", "it has several colours. Save the labels as grey values or with a palette."
+        )
+    return painted
+
+
+def _label_numbers(voxels: np.ndarray) -> np.ndarray:
+    highest = voxels.max()
+    if voxels.dtype.kind in "bu" and highest <= 1:
+        return (voxels != 0).view(np.uint8)
+    if not np.isfinite(highest) or voxels.min() < 0:
+        raise ScanError("not_a_mask", "it has negative, NaN or infinite values. Save it with 0 outside.")
+    labels = np.unique(voxels[voxels != 0])
+    if len(labels) == 1 and highest >= 255:
+        return (voxels != 0).view(np.uint8)
+    if len(labels) > MAX_LABELS or (labels % 1).any() or highest > 255:
+        raise ScanError("not_a_mask", f"it is a grey image with {len(labels)} values. Give its mask instead.")
+    return voxels.astype(np.uint8)
