@@ -1,0 +1,79 @@
+"""Two sets of volumes of the same women, such as automatic and manual (Looney 2018, Figure 5)."""
+
+from dataclasses import asdict
+
+import numpy as np
+import pandas as pd
+
+from placvol.cohort.cohort import Cohort, build_cohort
+from placvol.cohort.estimate import Estimate, NotEstimable
+from placvol.cohort.prediction import Tables, detection_table, roc_table, stack
+from placvol.cohort.roc import auc, compare_aucs
+from placvol.evaluate.agreement import bland_altman, icc, wilcoxon
+
+MIN_PAIRS = 3
+
+
+def paired_cohorts(
+    main: Cohort, scans: pd.DataFrame, others: pd.DataFrame, women: pd.DataFrame
+) -> tuple[Cohort, Cohort]:
+    """Each set gets its own median, fitted to the women who are in both."""
+    saved = None if main.is_fitted_here else main.model
+    second = build_cohort(others, women, main.settings, saved)
+    shared = women[women.id.isin(main.women.id) & women.id.isin(second.women.id)]
+    if len(shared) < MIN_PAIRS:
+        raise NotEstimable(f"Only {len(shared)} women have a usable volume in both tables.")
+    first, second = (
+        build_cohort(table.sort_values("id", kind="stable"), shared, main.settings, saved)
+        for table in (scans, others)
+    )
+    return first, second
+
+
+def agreement_tables(first: Cohort, second: Cohort) -> Tables:
+    pairs = first.women[["id", "ga_days", "volume_ml", "mom"]].merge(
+        second.women[["id", "volume_ml", "mom"]].set_index("id").add_prefix("comparison_"), on="id"
+    )
+    a, b = pairs.volume_ml, pairs.comparison_volume_ml
+    difference, ratio = bland_altman(a, b), bland_altman(a, b, ratios=True)
+    estimates: dict[str, Estimate] = {
+        "ICC(2,1) of volume": icc(np.column_stack([a, b])),
+        "ICC(2,1) of log volume": icc(np.log(np.column_stack([a, b]))),
+        "Mean difference, mL": difference.bias,
+        "Lower limit of agreement, mL": difference.lower_limit,
+        "Upper limit of agreement, mL": difference.upper_limit,
+        "Geometric mean ratio": ratio.bias,
+        "Lower limit of agreement, ratio": ratio.lower_limit,
+        "Upper limit of agreement, ratio": ratio.upper_limit,
+    }
+    return {
+        "comparison_pairs": pairs,
+        "comparison_agreement": pd.DataFrame(
+            {"measure": name, **e.columns("value")} for name, e in estimates.items()
+        ),
+        "comparison_wilcoxon": pd.DataFrame([asdict(wilcoxon(a, b))]),
+    }
+
+
+def paired_roc_tables(first: Cohort, second: Cohort) -> Tables:
+    (risk, cases), (other_risk, _) = first.risk_and_cases(), second.risk_and_cases()
+    risks, settings = {"main": risk, "comparison": other_risk}, first.settings
+    test = compare_aucs(risk, other_risk, cases)
+    row = {
+        "n": len(cases),
+        "cases": int(cases.sum()),
+        **auc(risk, cases).columns("auc"),
+        **auc(other_risk, cases).columns("comparison_auc"),
+        **test.difference.columns("difference"),
+        "z": test.z,
+        "p": test.p,
+    }
+    return {
+        "comparison_auc": pd.DataFrame([row]),
+        "comparison_roc": stack(
+            {k: roc_table(r, cases, settings.mom_scale) for k, r in risks.items()}, "volumes"
+        ),
+        "comparison_detection": stack(
+            {k: detection_table(r, cases, settings) for k, r in risks.items()}, "volumes"
+        ),
+    }
