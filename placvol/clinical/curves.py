@@ -16,6 +16,7 @@ from placvol.clinical.settings import TableSettings
 from placvol.clinical.standards import DATA, within
 from placvol.errors import PlacvolError
 from placvol.settings import Settings
+from placvol.tables.numbers import is_missing
 from placvol.tables.read import column_name
 
 BAND_CENTILES = (5.0, 10.0, 50.0, 90.0, 95.0)
@@ -158,6 +159,11 @@ def _read_centile_table(path: Path) -> dict[str, object]:
         raise PlacvolError(
             f"{path} needs either GA (ga, ga_days or ga_weeks) or crl_mm, and volumes in mL under headers "
             f"such as p10, p50 and p90. Found: {records.headers}."
+        )
+    for name in [*headers.values(), recorded_columns(records, "ga")[0] if by_ga else "crl_mm"]:
+        cells = records.cells(name)
+        records.problems.add_cells(
+            cells[cells.map(is_missing)], "a centile table needs every cell. Fill it in."
         )
     x = (recorded_days(records, "ga", None) if by_ga else records.numbers("crl_mm", "mm")).sort_values()
     volumes = {centile: records.numbers(header).loc[x.index].tolist() for centile, header in headers.items()}

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from placvol.clinical.records import Records
-from placvol.clinical.settings import ClinicalSettings
+from placvol.clinical.settings import DEFAULTS, ClinicalSettings
 from placvol.clinical.standards import load_standard
 from placvol.tables.problems import listed
 
@@ -37,12 +37,12 @@ def choose_source(records: Records, settings: ClinicalSettings) -> Source:
             f"The table has no outcome: no values in {listed(_COLUMNS.values())}. Found: {records.headers}."
         )
         return "none"
-    source, default = available[0], ClinicalSettings()
-    if (source == "flag" and settings.sga_centile != default.sga_centile) or (
-        source != "birthweight" and settings.sga_standard != default.sga_standard
+    source = available[0]
+    if (source == "flag" and settings.sga_centile != DEFAULTS.sga_centile) or (
+        source != "birthweight" and settings.sga_standard != DEFAULTS.sga_standard
     ):
         records.problems.add(
-            f"SGA would come from the column {_COLUMNS[source]}, whatever `sga_standard` and `sga_centile` say. "
+            f"SGA would come from the column {_COLUMNS[source]}, despite `sga_standard` or `sga_centile`. "
             'Set `sga_from` to "flag", "centile" or "birthweight" in the preset.'
         )
     return source
@@ -95,7 +95,7 @@ def outcomes(
     sga = women["sga"] if source == "flag" else by_centile
     if source == "flag" and (differ := (sga - by_centile).abs() == 1).any():
         records.notes.append(
-            f"sga disagrees with birthweight_centile in row {listed(women.index[differ], 10)}. The flag is used."
+            f"sga and birthweight_centile differ in row {listed(women.index[differ], 10)}. sga is used."
         )
     reasons["no outcome recorded"] = sga.isna()
     note = pd.Series(np.select(list(reasons.values()), list(reasons), ""), index=women.index, dtype=str)

@@ -21,25 +21,15 @@ NUMBERS = ("ga_days", "crl_mm", "sga", "birthweight_centile", "birthweight_g", "
 GROUPS = ("site", "operator", "machine")
 _DATES = ("scan_date", "birth_date", "due_date", "lmp_date")
 _EVENTS = ("redcap_event_name", "redcap_repeat_instrument")
-_UNDERSTOOD = (
-    *NUMBERS,
-    *GROUPS,
-    *_DATES,
-    *_EVENTS,
-    "ga",
-    "ga_weeks",
-    "birth_ga",
-    "birth_ga_weeks",
-    "sex",
-    "fetuses",
-)
+_OTHERS = ("ga", "ga_weeks", "birth_ga", "birth_ga_weeks", "sex", "fetuses")
+_UNDERSTOOD = (*NUMBERS, *GROUPS, *_DATES, *_EVENTS, *_OTHERS)
 _GRAMS = {"g": 1.0, "kg": 1000.0, "lb": 453.59237, "oz": 28.349523125}
 _DAYS_AT_DUE_DATE = 280
 
 
 @dataclass(frozen=True)
 class Clinical:
-    """`table` has id, the floats of NUMBERS, outcome_note, and as given scan_date, GROUPS and asked columns."""
+    """`table` has id, NUMBERS, outcome_note, the columns asked for, and as given scan_date and GROUPS."""
 
     table: pd.DataFrame
     sga_definition: str | None
@@ -51,21 +41,24 @@ def read_clinical(
     path: Path | str, settings: ClinicalSettings = DEFAULTS, columns: Sequence[str] = ()
 ) -> Clinical:
     """Read GA, the outcome and `columns`, which keep the spelling given. Raise all problems together."""
-    records = Records(path, settings, ["id"], [*_UNDERSTOOD, *columns])
+    records = Records(path, settings, ["id"], _UNDERSTOOD, columns)
     _drop_ignored_events(records, settings)
     ids = records.ids()
     ga_from, sga_from = _choose_ga_source(records, settings), outcome.choose_source(records, settings)
 
     rows = _read_measurements(records, settings, ga_from, sga_from)
-    groups = [name for name in GROUPS if name in records]
+    groups = {name: name for name in GROUPS if name in records}
     rows |= {name: group(records, name) for name in groups}
-    extra = {name: column_name(name) for name in columns}
-    for name in dict.fromkeys(extra.values()):
-        if name in (*rows, *NUMBERS, "id") and name in records or name in ("ga_days", "birth_ga_days", "sga"):
+    asked = {name: column_name(name) for name in columns}
+    derived = {"id", "ga_days", "birth_ga_days", "sga"}
+    if sga_from == "birthweight":
+        derived.add("birthweight_centile")
+    for name in dict.fromkeys(asked.values()):
+        if name in rows or name in derived:
             continue
         if name in records:
             rows[name] = covariate(records, name)
-        elif name != "birthweight_centile" or sga_from != "birthweight":
+        else:
             records.problems.add(f"The analysis needs the column {name}. Found: {records.headers}.")
     women = _merge_rows(pd.DataFrame(rows, index=ids.index), ids, records)
     women = women.assign(**{name: np.nan for name in (*NUMBERS, "male", "fetuses") if name not in women})
@@ -76,7 +69,7 @@ def read_clinical(
     records.problems.raise_any()
 
     table = women[["id", *NUMBERS, "outcome_note", *(["scan_date"] if "scan_date" in women else [])]]
-    table = table.assign(**{name: women[source] for name, source in (extra | {g: g for g in groups}).items()})
+    table = table.assign(**{name: women[source] for name, source in (asked | groups).items()})
     table = table.reset_index(drop=True)
     table.attrs = {}
     return Clinical(table, outcome.definition(sga_from, settings), ga_source, tuple(records.notes))
@@ -109,8 +102,8 @@ def _choose_ga_source(records: Records, settings: ClinicalSettings) -> str | Non
     )
     if source is None:
         message = (
-            "GA at the scan needs values in ga, ga_days or ga_weeks (recorded), in scan_date with due_date or "
-            f"lmp_date (dates), or in crl_mm (crl). Found: {records.headers}. Map yours under `columns`."
+            "GA at the scan needs ga, ga_days or ga_weeks (recorded), scan_date with due_date or "
+            f"lmp_date (dates), or crl_mm (crl). Found: {records.headers}. Map yours under `columns`."
         )
         if settings.ga_from == "auto":
             records.notes.append(message)
@@ -174,8 +167,8 @@ def _merge_rows(rows: pd.DataFrame, ids: pd.Series, records: Records) -> pd.Data
         clash = repeated & rows[name].notna() & (rows[name] != merged[name])
         records.problems.add_cells(
             ids[clash],
-            f"an earlier row with this ID has another {'sex' if name == 'male' else name}. Keep one value for "
-            "each woman (one row for twins), or leave out a REDCap event with `ignore_events`.",
+            f"an earlier row of this ID has another {'sex' if name == 'male' else name}. Keep one "
+            "value for each woman (one row for twins), or leave out a REDCap event with `ignore_events`.",
         )
     records.notes.append(f"{ids[repeated].nunique():,} women have several rows, which agree and are merged.")
     return merged.assign(id=ids)[~ids.duplicated()]
@@ -185,8 +178,9 @@ def _complete_ga(
     women: pd.DataFrame, records: Records, settings: ClinicalSettings, ga_from: str | None
 ) -> str:
     """Fill in both GAs, which may need values from several rows, and name the source of GA at the scan."""
+    by_dates = {"scan_date": ga_from == "dates", "birth_date": "birth_date" in women}
     for name, event in (("ga_days", "scan_date"), ("birth_ga_days", "birth_date")):
-        if ga_from == "dates" if name == "ga_days" else event in women:
+        if by_dates[event]:
             women[name] = _days_from_dates(women, records, name, event)
         elif (known := women[name].dropna()).size > 2 and (known % 7 == 0).all():
             women[name] += settings.whole_weeks_add_days

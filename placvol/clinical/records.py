@@ -22,21 +22,30 @@ DEFAULT_LIMITS = {
     "birthweight_centile": (0, 100),
     "fetuses": (1, 8),
     "maternal_age": (10, 65),
+    "age": (10, 65),
     "bmi": (10, 90),
     "height_cm": (100, 220),
     "weight_kg": (25, 300),
 }
 _SUMMARY = re.compile(
-    r"((grand )?totals?|sum|mean|average|median|count|st\.?dev|min|max)\s*:?", re.IGNORECASE
+    r"((grand )?totals?|sum|mean|average|median|count|st\.?dev|sd|min|max)\s*:?", re.IGNORECASE
 )
+# The digits and letters that East Asian keyboards type.
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 
 
 class Records:
     """The cells of a table, and the problems and notes met while reading them."""
 
     def __init__(
-        self, path: Path | str, settings: TableSettings, required: Sequence[str], optional: Collection[str]
+        self,
+        path: Path | str,
+        settings: TableSettings,
+        required: Sequence[str],
+        optional: Collection[str],
+        extra: Collection[str] = (),
     ) -> None:
+        """`required` and `optional` are names of ours; `extra` are the user's."""
         self.settings = settings
         self.problems = Problems(path)
         self.notes: list[str] = []
@@ -46,12 +55,14 @@ class Records:
         self.table = read_table(
             path,
             [*map(self._header, required), *self._mapped.values()],
-            [self._header(name) for name in optional],
+            [self._header(name) for name in (*optional, *extra)],
             encoding=settings.encoding,
             sheet=settings.sheet,
             value_labels=settings.value_labels,
         )
-        self._known = {column_name(name) for name in (*required, *optional)}
+        self._known = {column_name(name) for name in (*required, *optional, *extra)}
+        # After `birth_ga = "ga"`, that column must not also be read as GA at the scan.
+        self._displaced = set(optional) & set(self._mapped.values()) - self._mapped.keys()
         self._check_names(settings)
         if "id" in required:
             self._drop_label_row()
@@ -60,10 +71,7 @@ class Records:
             raise PlacvolError(f"{path} has no rows under its header. Check that the export is complete.")
 
     def __contains__(self, name: str) -> bool:
-        # A header that is mapped to one of our names stops standing for another.
-        name = column_name(name)
-        taken = name not in self._mapped and name in self._mapped.values() and name in DEFAULT_LIMITS
-        return self._header(name) in self.table and not taken
+        return self._header(name) in self.table and column_name(name) not in self._displaced
 
     def _header(self, name: str) -> str:
         return self._mapped.get(column_name(name), column_name(name))
@@ -82,6 +90,8 @@ class Records:
             _code(code): text for code, text in (dict.fromkeys(self.settings.missing, "") | declared).items()
         }
         raw = self.raw(name)
+        if not "".join(raw.tolist()).isascii():
+            raw = raw.str.translate(_FULL_WIDTH)
         return raw.map(lambda cell: meanings.get(_code(cell), cell)) if meanings else raw
 
     def has_values(self, name: str) -> bool:
@@ -150,13 +160,16 @@ class Records:
             self.table = self.table.iloc[1:]
 
     def _drop_footer(self) -> None:
-        """Drop the last rows while they are a summary, or a sentence alone in its row."""
+        """Drop the last rows while they are a summary, or a sentence or a rule alone in its row."""
+        first_id = self.raw("id").iloc[0] if len(self.table) else ""
         while len(self.table) > 1:
             last = self.table.iloc[-1]
             filled = [cell for cell in last if cell] or [""]
             label = last[self._header("id")] or filled[0]
-            spaces = self.raw("id").iloc[0].count(" ")
-            if not (_SUMMARY.fullmatch(label) or (len(filled) == 1 and label.count(" ") > spaces + 1)):
+            # Among IDs that are names, Max is a woman; and a row with a status is a scan.
+            summary = _SUMMARY.fullmatch(label) and re.search(r"\d", first_id) and not last.get("status")
+            prose = label.count(" ") > first_id.count(" ") + 1 or not re.search(r"\w", label)
+            if not (summary or (prose and len(filled) == 1)):
                 return
             self.notes.append(f"Row {last.name} is a summary or a footnote, and is skipped.")
             self.table = self.table.iloc[:-1]

@@ -44,9 +44,10 @@ def _status(records: Records) -> pd.Series | str:
     if "status" not in records:
         return ""
     status = records.cells("status").str.lower()
-    # An empty status stays: `measure` writes it for a mask from elsewhere.
+    # A mask from elsewhere has no status, but emptying the cell must not pass a flagged draft as one.
+    flagged = records.raw("reason") != "" if "reason" in records else False
     records.problems.add_cells(
-        records.raw("status")[~status.isin([*STATUSES, ""])],
+        records.raw("status")[~status.isin(STATUSES) & ((status != "") | flagged)],
         f"is not one of {', '.join(STATUSES)}. Correct it, or rename the column if it means something else.",
     )
     return status

@@ -30,7 +30,7 @@ def parse_dates(cells: pd.Series, problems: Problems, order: str | None = None) 
     unreadable = {text for text in texts if best[text] is None} - ambiguous
     problems.add_cells(
         cells[cells.isin(ambiguous)],
-        'the order of day, month and year is ambiguous. Set `date_order` to "dmy", "mdy" or "ymd" in the preset.',
+        'the order of day and month is ambiguous. Set `date_order` to "dmy", "mdy" or "ymd" in the preset.',
     )
     problems.add_cells(
         cells[cells.isin(unreadable)], "is not a date in this column's order. Write it as 2024-03-31."

@@ -90,13 +90,11 @@ def workbook_sheets(path: Path, sheet: str | None) -> dict[str, Rows]:
                 for entry in book.sheets_metadata
                 if entry.typ == SheetTypeEnum.WorkSheet and entry.visible == SheetVisibleEnum.Visible
             ]
-            return {
-                name: [
-                    [_as_text(cell) for cell in row]
-                    for row in book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-                ]
-                for name in (visible if sheet is None else [sheet])
-            }
+            sheets = {}
+            for name in visible if sheet is None else [sheet]:
+                cells = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+                sheets[name] = [[_as_text(cell) for cell in row] for row in cells]
+            return sheets
     except CalamineError as error:
         raise PlacvolError(
             f"{path} cannot be opened as a workbook ({error}). "

@@ -55,18 +55,10 @@ def parse_numbers(
         suffix = re.compile(rf"(?<=\d)\s*(?:{unit})$", re.IGNORECASE)
         texts = [suffix.sub("", text) for text in texts]
     point, comma = (np.array([_reading(text, mark) for text in texts], dtype=float) for mark in ".,")
-    as_point, as_comma = np.isfinite(point), np.isfinite(comma)
-
-    ambiguous = np.zeros(len(texts), dtype=bool)
     if decimal:
-        values = point if decimal == "." else comma
+        values, ambiguous = point if decimal == "." else comma, np.zeros(len(texts), dtype=bool)
     else:
-        shows_point, shows_comma = (as_point & ~as_comma).any(), (as_comma & ~as_point).any()
-        values = np.where(as_comma & (shows_comma | ~as_point), comma, point)
-        if shows_point == shows_comma:
-            ambiguous = as_point & as_comma & (point != comma)
-            if not shows_comma and cells.attrs.get("point_is_decimal"):
-                ambiguous &= np.array(["," in text for text in texts], dtype=bool)
+        values, ambiguous = _settle(texts, point, comma, cells.attrs.get("point_is_decimal", False))
 
     unreadable = np.isnan(values)
     unreadable[unreadable] = [not is_missing(texts[index]) for index in np.flatnonzero(unreadable)]
@@ -83,3 +75,19 @@ def parse_numbers(
     if problems is None:
         found.raise_any()
     return pd.Series(np.where(ambiguous, np.nan, values)[position], index=cells.index, name=cells.name)
+
+
+def _settle(
+    texts: list[str], point: np.ndarray, comma: np.ndarray, point_is_decimal: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Choose between the two readings of cells like 3,250, by how the other cells use the same mark."""
+    as_point, as_comma = np.isfinite(point), np.isfinite(comma)
+    only_point, only_comma = as_point & ~as_comma, as_comma & ~as_point
+    ambiguous = as_point & as_comma & (point != comma)
+    if ambiguous.any() and not (only_point.any() and only_comma.any()):
+        for mark in ".,":
+            has_mark = np.array([mark in text for text in texts])
+            implied = mark == "." and point_is_decimal and not only_comma.any()
+            if implied or (has_mark & (only_point | only_comma)).any():
+                ambiguous &= ~has_mark
+    return np.where(as_comma & (only_comma.any() | ~as_point), comma, point), ambiguous

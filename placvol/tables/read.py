@@ -2,9 +2,11 @@
 
 import csv
 import re
+import unicodedata
 import zipfile
 from collections import Counter
 from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 from itertools import islice, zip_longest
 from pathlib import Path
 
@@ -23,7 +25,7 @@ _PADDING = " \t\r\n\v\f\u00a0\u2007\u2009\u200b\u200e\u200f\u202f\u3000\ufeff"
 
 def column_name(header: str) -> str:
     """Return the name under which a header appears: "Volume (mL)" is volume_ml."""
-    return "_".join(re.findall(r"\w+", header.lower()))
+    return "_".join(re.findall(r"\w+", unicodedata.normalize("NFKC", header).lower()))
 
 
 def read_table(
@@ -41,82 +43,88 @@ def read_table(
     unless `optional` is given and neither list has the name. `attrs` holds what `parse_numbers` needs.
     """
     path = Path(path)
-    wanted = {column_name(name) for name in required}
+    search = _HeaderSearch(path, set(map(column_name, required)), set(map(column_name, optional or ())))
     suffix, delimiter = path.suffix.lower(), None
     try:
         formats.check_size(path)
         if suffix in formats.WORKBOOK_SUFFIXES:
-            rows = _choose_sheet(path, formats.workbook_sheets(path, sheet), wanted)
+            rows = search.sheet(formats.workbook_sheets(path, sheet))
         elif suffix in formats.LABELLED_SUFFIXES:
             rows = formats.labelled_rows(path, value_labels)
         else:
             text = formats.decode(path, encoding)
-            delimiter = _choose_delimiter(text, wanted)
+            delimiter = search.delimiter(text)
             rows = formats.text_rows(path, text, delimiter)
     except (OSError, zipfile.BadZipFile) as error:
         cause = getattr(error, "strerror", None) or error
         raise PlacvolError(f"{path} cannot be read: {cause}. Check the path and the file.") from error
 
-    start = _find_header(path, rows, wanted)
+    start = search.position(rows)
     header, body = rows[start], rows[start + 1 :]
     # SPSS and Stata number their cases from 1, under the names.
     first_row = 1 if suffix in formats.LABELLED_SUFFIXES else start + 2
     if delimiter:
         _check_widths(path, len(header), body, first_row, delimiter)
-    used = None if optional is None else wanted | {column_name(name) for name in optional}
+    used = None if optional is None else search.required | search.optional
     table = _as_frame(path, header, body, first_row, used)
     # Where commas separate the cells, or numbers are stored as such, 3.250 has one reading.
     table.attrs = {"path": str(path), "point_is_decimal": delimiter in (None, ",")}
     return table
 
 
-def _likeness(row: list[str], wanted: set[str]) -> tuple[int, int]:
-    """Rank a row as the header: by the wanted names in it, then by having more cells than a title has."""
-    names = {column_name(cell) for cell in row} - {""}
-    found = len(names & wanted)
-    return found, min(len(names), 2)
+@dataclass(frozen=True)
+class _HeaderSearch:
+    """Finds the header among title rows, and with it the delimiter or the sheet."""
 
+    path: Path
+    required: set[str]
+    optional: set[str]
 
-def _best_row(rows: Iterable[list[str]], wanted: set[str]) -> tuple[int, list[str]]:
-    top = enumerate(islice(rows, HEADER_SEARCH_ROWS))
-    return max(top, key=lambda entry: _likeness(entry[1], wanted), default=(0, []))
+    def delimiter(self, text: str) -> str:
+        def fit(delimiter: str) -> tuple[int, ...]:
+            try:
+                _, header = self._best_row(formats.split(text, delimiter))
+            except csv.Error:
+                return ()
+            return *self._likeness(header), len(header)
 
+        return max(DELIMITERS, key=fit)
 
-def _choose_delimiter(text: str, wanted: set[str]) -> str:
-    def fit(delimiter: str) -> tuple[int, int, int]:
-        try:
-            position, header = _best_row(formats.split(text, delimiter), wanted)
-        except csv.Error:
-            return -1, 0, 0
-        found = _likeness(header, wanted)[0]
-        return found, -position if found else 0, len(header)
+    def sheet(self, sheets: dict[str, Rows]) -> Rows:
+        scores = {name: self._likeness(self._best_row(rows)[1]) for name, rows in sheets.items()}
+        complete = [
+            name for name, (found, _, cells) in scores.items() if cells and found == len(self.required)
+        ]
+        if len(complete) > 1:
+            raise PlacvolError(
+                f"{self.path} has several sheets that could be the table: {listed(complete)}. "
+                "Name one with `sheet` in the preset, or save it as a file of its own."
+            )
+        return sheets[max(scores, key=scores.__getitem__)] if sheets else []
 
-    return max(DELIMITERS, key=fit)
+    def position(self, rows: Rows) -> int:
+        position, header = self._best_row(rows)
+        names = set(map(column_name, header)) - {""}
+        if not names:
+            raise PlacvolError(
+                f"{self.path} is empty. It needs a row of column names, with the data under it."
+            )
+        if missing := sorted(self.required - names):
+            raise PlacvolError(
+                f"{self.path} has no column {listed(missing)}. The headers found are: "
+                f"{listed(cell.strip() for cell in header if cell.strip())}. "
+                "Rename the column, or map it under `columns` in the preset."
+            )
+        return position
 
+    def _best_row(self, rows: Iterable[list[str]]) -> tuple[int, list[str]]:
+        top = enumerate(islice(rows, HEADER_SEARCH_ROWS))
+        return max(top, key=lambda entry: self._likeness(entry[1]), default=(0, []))
 
-def _choose_sheet(path: Path, sheets: dict[str, Rows], wanted: set[str]) -> Rows:
-    scores = {name: _likeness(_best_row(rows, wanted)[1], wanted) for name, rows in sheets.items()}
-    complete = [name for name, (found, cells) in scores.items() if found == len(wanted) and cells]
-    if len(complete) > 1:
-        raise PlacvolError(
-            f"{path} has several sheets that could be the table: {listed(complete)}. "
-            "Name one with `sheet` in the preset, or save it as a file of its own."
-        )
-    return sheets[max(scores, key=scores.__getitem__)] if sheets else []
-
-
-def _find_header(path: Path, rows: Rows, wanted: set[str]) -> int:
-    position, header = _best_row(rows, wanted)
-    names = [name for name in map(column_name, header) if name]
-    if not names:
-        raise PlacvolError(f"{path} is empty. It needs a row of column names, with the data under it.")
-    if missing := sorted(wanted - set(names)):
-        raise PlacvolError(
-            f"{path} has no column {listed(missing)}. The headers found are: "
-            f"{listed(cell.strip() for cell in header if cell.strip())}. "
-            "Rename the column, or map it under `columns` in the preset."
-        )
-    return position
+    def _likeness(self, row: list[str]) -> tuple[int, int, int]:
+        """Rank a row by the known names in it, then by having more cells than a title has."""
+        names = set(map(column_name, row)) - {""}
+        return len(names & self.required), len(names & self.optional), min(len(names), 2)
 
 
 def _check_widths(path: Path, width: int, body: Rows, first_row: int, delimiter: str) -> None:

@@ -26,12 +26,14 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
         ]
         for name, column in frame.items()
     ]
+    # The csv module may quote a carriage return only if it also ends the lines.
+    has_return = any(isinstance(cell, str) and "\r" in cell for column in columns for cell in column)
     with (
         _writing(Path(path)) as temporary,
         # A file name in no valid encoding can become an id.
         temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
-        csv.writer(file, lineterminator="\n").writerows(zip(*columns, strict=True))
+        csv.writer(file, lineterminator="\r\n" if has_return else "\n").writerows(zip(*columns, strict=True))
 
 
 def write_workbook(sheets: Mapping[str, pd.DataFrame], path: Path) -> None:
