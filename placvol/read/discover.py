@@ -9,6 +9,7 @@ from pathlib import Path
 from placvol.errors import PlacvolError, ScanError
 from placvol.read.headers import read_header
 from placvol.read.ids import Entry, absolute, id_key, unique_ids
+from placvol.read.labels import is_picture
 from placvol.read.manifest import TABLE_EXTENSIONS, read_manifest
 from placvol.read.opening import IMAGE_KINDS, SCAN_KINDS, Kind, errors_naming, identify
 
@@ -57,11 +58,23 @@ def find_scans(paths: Sequence[Path], *, subject_from: str = "name", exclude: Se
     )
 
 
-def find_masks(paths: Sequence[Path]) -> dict[str, Path]:
-    """Masks by id, in order. Voluson files in the same folders are passed over."""
-    entries, _ = _collect(paths, _is_image, exclude=())
+def find_masks(paths: Sequence[Path], exclude: Sequence[Path] = (), required: bool = True) -> dict[str, Path]:
+    """Masks by id, in order. Voluson files are passed over, and so are 2D pictures if there are volumes."""
+    entries = _collect(paths, _is_image, exclude)[0] or _collect(paths, is_picture, exclude)[0]
+    if not entries and required:
+        raise _nothing_found(paths, "masks", "NIfTI, NRRD, MetaImage or PNG files")
+    return _by_id(entries) if entries else {}
+
+
+def find_pictures(paths: Sequence[Path], exclude: Sequence[Path] = ()) -> dict[str, Path]:
+    """2D images by id, in order."""
+    entries, _ = _collect(paths, is_picture, exclude)
     if not entries:
-        raise _nothing_found(paths, "masks", "NIfTI, NRRD or MetaImage files")
+        raise _nothing_found(paths, "2D images", "PNG, BMP, JPEG or TIFF files")
+    return _by_id(entries)
+
+
+def _by_id(entries: Sequence[Entry]) -> dict[str, Path]:
     return dict(sorted(zip(unique_ids(entries), (entry.path for entry in entries), strict=True)))
 
 
@@ -127,6 +140,11 @@ def _may_be(path: Path, kinds: Sequence[Kind]) -> bool:
         return identify(path) in kinds
     except (OSError, ScanError):
         return True
+
+
+def data_files(path: Path) -> list[Path]:
+    """The file, and with a detached header the one that holds its voxels."""
+    return [path, *_detached_data([Entry(path)])]
 
 
 def _detached_data(entries: Sequence[Entry]) -> set[Path]:

@@ -49,14 +49,20 @@ def read_image_scan(path: Path, kind: Kind) -> Scan:
 def read_mask(path: Path) -> Image:
     """A 3D mask as uint8, 1 inside and 0 outside. Raises `ScanError` for anything else."""
     with errors_naming(path):
-        kind = identify(path)
-        if kind not in IMAGE_KINDS:
-            raise _not_a_mask("it is not a NIfTI, NRRD or MetaImage file", "Save the mask as .nii.gz")
-        header = read_header(path, kind)
-        grid, dtype = _read_geometry(kind, header)
-        if header.spacing_conflict:
-            raise ScanError("spacing_conflict", f"its {SPACING_CONFLICT}. Save it with the true one in both.")
-        return Image(_binary(read_voxels(header, grid.shape, dtype)), grid)
+        stored = read_stored_mask(path)
+        return Image(_binary(stored.array), stored.grid)
+
+
+def read_stored_mask(path: Path, allow_2d: bool = False) -> Image:
+    """The values of a mask file, unchecked. The caller's errors name the file."""
+    kind = identify(path)
+    if kind not in IMAGE_KINDS:
+        raise _not_a_mask("it is not a NIfTI, NRRD or MetaImage file", "Save the mask as .nii.gz")
+    header = read_header(path, kind)
+    grid, dtype = _read_geometry(kind, header, allow_2d)
+    if header.spacing_conflict:
+        raise ScanError("spacing_conflict", f"its {SPACING_CONFLICT}. Save it with the true one in both.")
+    return Image(read_voxels(header, grid.shape, dtype), grid)
 
 
 def read_note(path: Path) -> str:
@@ -104,13 +110,13 @@ def _fits_header(note: str) -> bool:
     return len(note) <= MAX_NOTE_LENGTH and note.isascii() and note.isprintable()
 
 
-def _read_geometry(kind: Kind, header: Header) -> tuple[Grid, np.dtype]:
+def _read_geometry(kind: Kind, header: Header, allow_2d: bool = False) -> tuple[Grid, np.dtype]:
     if not header.spacing:
         raise no_spacing()
     check_data_file(header)
     reader = _read_information(kind, header)
     size = reader.GetSize()
-    if len(size) < 3:
+    if len(size) < (2 if allow_2d else 3):
         raise not_3d()
     if len(size) > 3:
         raise ScanError("cine", "it holds a series of volumes. Save the one to measure as a 3D image.")
@@ -121,14 +127,15 @@ def _read_geometry(kind: Kind, header: Header) -> tuple[Grid, np.dtype]:
         raise corrupt("its dimensions are missing")
     check_bytes(size, dtype.itemsize)
 
-    scale = header.mm_per_unit
-    check_spacing(step * scale for step in header.spacing)
-    if len(header.spacing) != 3 or not np.allclose(header.spacing, np.abs(reader.GetSpacing()), rtol=1e-4):
+    scale, axes = header.mm_per_unit, len(size)
+    stated = header.spacing[:axes] if kind is Kind.NIFTI else header.spacing  # NIfTI always gives three
+    check_spacing(step * scale for step in stated)
+    if len(stated) != axes or not np.allclose(stated, np.abs(reader.GetSpacing()), rtol=1e-4):
         raise no_spacing()
-    direction = np.reshape(reader.GetDirection(), (3, 3)) * np.sign(reader.GetSpacing())
+    direction = np.reshape(reader.GetDirection(), (axes, axes)) * np.sign(reader.GetSpacing())
     origin_mm = tuple(coordinate * scale for coordinate in reader.GetOrigin())
     with np.errstate(all="ignore"):
-        square = np.allclose(direction.T @ direction, np.eye(3), atol=1e-3)
+        square = np.allclose(direction.T @ direction, np.eye(axes), atol=1e-3)
     if not (square and np.isfinite(origin_mm).all()):
         cause = "its axes are not at right angles, or its origin is not a number"
         raise ScanError("bad_geometry", f"{cause}. Resample it to a regular grid.")

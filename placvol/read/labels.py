@@ -10,7 +10,7 @@ import PIL.ImageOps
 from placvol.errors import PlacvolError, ScanError
 from placvol.files import replacing
 from placvol.image import Grid, Image
-from placvol.read.itk import MAX_LABELS, read_mask
+from placvol.read.itk import MAX_LABELS, read_stored_mask
 from placvol.read.opening import corrupt, errors_naming
 
 PICTURE_EXTENSIONS = (".png", ".bmp", ".jpg", ".jpeg", ".tif", ".tiff")
@@ -40,9 +40,10 @@ def read_picture(path: Path) -> Image:
 
 def read_labels(path: Path) -> Image:
     """Label numbers as uint8, with 0 outside. A mask of 0 and 255 reads as 0 and 1."""
-    if not is_picture(path):
-        return read_mask(path)
     with errors_naming(path):
+        if not is_picture(path):
+            stored = read_stored_mask(path, allow_2d=True)
+            return Image(_label_numbers(stored.array), stored.grid)
         picture, picture_format = _decode(path)
         if picture_format == "JPEG":
             raise ScanError("not_a_mask", "JPEG changes the values of a mask. Save the original as PNG.")
@@ -101,7 +102,7 @@ def _painted(picture: PIL.Image.Image) -> np.ndarray:
         raise ScanError(
             "not_a_mask", "it has several colours. Save the labels as grey values or with a palette."
         )
-    return painted
+    return np.asarray(painted)
 
 
 def _label_numbers(voxels: np.ndarray) -> np.ndarray:
@@ -111,8 +112,9 @@ def _label_numbers(voxels: np.ndarray) -> np.ndarray:
     if not np.isfinite(highest) or voxels.min() < 0:
         raise ScanError("not_a_mask", "it has negative, NaN or infinite values. Save it with 0 outside.")
     labels = np.unique(voxels[voxels != 0])
-    if len(labels) == 1 and highest >= 255:
+    if len(labels) == 1 and highest not in range(255):
         return (voxels != 0).view(np.uint8)
     if len(labels) > MAX_LABELS or (labels % 1).any() or highest > 255:
-        raise ScanError("not_a_mask", f"it is a grey image with {len(labels)} values. Give its mask instead.")
+        cause = f"it is a grey image or a probability map, with {len(labels)} values"
+        raise ScanError("not_a_mask", f"{cause}. Give a mask of up to {MAX_LABELS} whole numbers below 256.")
     return voxels.astype(np.uint8)
