@@ -232,6 +232,12 @@ def test_covariates(clinical):
         clinical(table_of("x", 1, 2, "high"), ["x"])
 
 
+def test_asking_for_a_column_does_not_change_the_outcome(clinical):
+    text = "id,birthweight_centile,birth_date,due_date,birth_ga\na,5,2024-05-01,,39+0"
+    table = clinical(text, ["birthweight_centile", "birth_date", "due_date"], sga_from="none").table
+    assert_array_equal(table[["sga", "birth_ga_days"]], [[NAN, 273]])
+
+
 @pytest.mark.parametrize("code", [9, 999, -99])
 def test_an_undeclared_code_is_not_taken_for_a_value(clinical, code):
     text = table_of("parity", 0, 1, 2, code)

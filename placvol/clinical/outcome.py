@@ -13,6 +13,8 @@ from placvol.tables.problems import listed
 Source = Literal["flag", "centile", "birthweight", "none"]
 
 TERM_DAYS = 259
+# The column of 1 for a boy and 0 for a girl. With its space, no covariate can have this name.
+MALE = "newborn sex"
 _COLUMNS: dict[Source, str] = {
     "flag": "sga",
     "centile": "birthweight_centile",
@@ -74,10 +76,10 @@ def outcomes(
         reasons["no GA at birth"] = birth_days.isna()
     if source == "birthweight":
         standard = load_standard(settings.sga_standard)
-        weight, days, male = (women[name].to_numpy() for name in ("birthweight_g", "birth_ga_days", "male"))
+        weight, days, male = (women[name].to_numpy() for name in ("birthweight_g", "birth_ga_days", MALE))
         centile = pd.Series(standard.centile(weight, days, male), index=women.index)
         outside = ~standard.covers(days) & birth_days.notna()
-        reasons["no sex recorded"] = women["male"].isna() & standard.needs_sex
+        reasons["no sex recorded"] = women[MALE].isna() & standard.needs_sex
         reasons[f"GA at birth outside the standard's range ({standard.range_text})"] = outside
         if outside.any():
             records.notes.append(

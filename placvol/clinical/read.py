@@ -51,7 +51,7 @@ def read_clinical(
     rows |= {name: group(records, name) for name in groups}
     asked = {name: column_name(name) for name in columns}
     derived = {"id", "ga_days", "birth_ga_days", "sga"}
-    if sga_from == "birthweight":
+    if sga_from == "birthweight" or "birthweight_centile" in records:
         derived.add("birthweight_centile")
     for name in dict.fromkeys(asked.values()):
         if name in rows or name in derived:
@@ -61,7 +61,9 @@ def read_clinical(
         else:
             records.problems.add(f"The analysis needs the column {name}. Found: {records.headers}.")
     women = _merge_rows(pd.DataFrame(rows, index=ids.index), ids, records)
-    women = women.assign(**{name: np.nan for name in (*NUMBERS, "male", "fetuses") if name not in women})
+    women = women.assign(
+        **{name: np.nan for name in (*NUMBERS, outcome.MALE, "fetuses") if name not in women}
+    )
 
     ga_source = _complete_ga(women, records, settings, ga_from)
     _check_birth_details(women, records, settings, sga_from)
@@ -89,6 +91,10 @@ def _drop_ignored_events(records: Records, settings: ClinicalSettings) -> None:
 
 def _can_date(records: Records, event: str) -> bool:
     return records.has_values(event) and (records.has_values("due_date") or records.has_values("lmp_date"))
+
+
+def _birth_by_dates(records: Records) -> bool:
+    return not recorded_columns(records, "birth_ga") and _can_date(records, "birth_date")
 
 
 def _choose_ga_source(records: Records, settings: ClinicalSettings) -> str | None:
@@ -122,7 +128,7 @@ def _read_measurements(
         rows["ga_days"] = recorded_days(records, "ga", settings.ga_unit)
     if recorded_columns(records, "birth_ga"):
         rows["birth_ga_days"] = recorded_days(records, "birth_ga", settings.birth_ga_unit)
-    elif _can_date(records, "birth_date"):
+    if _birth_by_dates(records):
         dated |= {"birth_date", "due_date", "lmp_date"}
     for name in _DATES:
         if name in dated and records.has_values(name):
@@ -141,7 +147,7 @@ def _read_measurements(
     if sga_from in ("flag", "centile") and "birthweight_centile" in records:
         rows["birthweight_centile"] = _read_centiles(records)
     if sga_from == "birthweight" and load_standard(settings.sga_standard).needs_sex and "sex" in records:
-        rows["male"] = is_male(records)
+        rows[outcome.MALE] = is_male(records)
     return rows
 
 
@@ -167,7 +173,7 @@ def _merge_rows(rows: pd.DataFrame, ids: pd.Series, records: Records) -> pd.Data
         clash = repeated & rows[name].notna() & (rows[name] != merged[name])
         records.problems.add_cells(
             ids[clash],
-            f"an earlier row of this ID has another {'sex' if name == 'male' else name}. Keep one "
+            f"an earlier row of this ID has another {name}. Keep one "
             "value for each woman (one row for twins), or leave out a REDCap event with `ignore_events`.",
         )
     records.notes.append(f"{ids[repeated].nunique():,} women have several rows, which agree and are merged.")
@@ -178,7 +184,7 @@ def _complete_ga(
     women: pd.DataFrame, records: Records, settings: ClinicalSettings, ga_from: str | None
 ) -> str:
     """Fill in both GAs, which may need values from several rows, and name the source of GA at the scan."""
-    by_dates = {"scan_date": ga_from == "dates", "birth_date": "birth_date" in women}
+    by_dates = {"scan_date": ga_from == "dates", "birth_date": _birth_by_dates(records)}
     for name, event in (("ga_days", "scan_date"), ("birth_ga_days", "birth_date")):
         if by_dates[event]:
             women[name] = _days_from_dates(women, records, name, event)
@@ -202,13 +208,13 @@ def _complete_ga(
             records.problems.add("Every CRL is under 10, so the column seems to be in cm. Convert it to mm.")
         return f"estimated from crown-rump length by {dating.label}"
     if ga_from == "dates":
-        anchor = "due date" if "due_date" in women else "last menstrual period"
+        anchor = "due date" if records.has_values("due_date") else "last menstrual period"
         return f"calculated from the scan date and the {anchor}"
     return "as recorded in the clinical table" if ga_from else "not given"
 
 
 def _days_from_dates(women: pd.DataFrame, records: Records, name: str, event: str) -> pd.Series:
-    anchor, days_then = ("due_date", _DAYS_AT_DUE_DATE) if "due_date" in women else ("lmp_date", 0)
+    anchor, days_then = ("due_date", _DAYS_AT_DUE_DATE) if records.has_values("due_date") else ("lmp_date", 0)
     days = (women[event] - women[anchor]).dt.days.astype(float) + days_then
     shown = women[event].dt.strftime("%Y-%m-%d").rename(records.raw(event).name)
     return records.plausible(days, name, shown, f"It is counted from {anchor}; check `date_order`. ")
@@ -221,7 +227,7 @@ def _check_birth_details(
         women["id"][women["birth_ga_days"] < women["ga_days"] - 7],
         "GA at birth is less than GA at the scan. Correct one, or check the column map.",
     )
-    dated = recorded_columns(records, "birth_ga") or "birth_date" in women
+    dated = recorded_columns(records, "birth_ga") or _birth_by_dates(records)
     lacking = []
     if not dated and (sga_from == "birthweight" or (settings.term_only and sga_from != "none")):
         lacking.append("birth_ga (or birth_ga_days, birth_ga_weeks, or birth_date with due_date)")
