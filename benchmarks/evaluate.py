@@ -51,7 +51,7 @@ def itk_surface_metrics(predicted: sitk.Image, reference: sitk.Image) -> list[fl
         surface = sitk.LabelContour(source)
         directed.append(sitk.GetArrayViewFromImage(distance)[sitk.GetArrayViewFromImage(surface) > 0])
     pooled = abs(np.concatenate(directed))
-    return [np.percentile(pooled, 95), pooled.mean()]
+    return [float(np.percentile(pooled, 95)), float(pooled.mean())]
 
 
 def timed(repeats: int, function: Callable[..., list[float]], *masks: Any) -> tuple[float, list[float]]:

@@ -10,9 +10,7 @@ from .progress import progress_bar
 
 @click.command()
 @click.argument("predicted", metavar="PREDICTED_DIR", type=options.EXISTING_FOLDER)
-@click.argument(
-    "references", metavar="REFERENCE_DIR...", nargs=-1, required=True, type=options.EXISTING_FOLDER
-)
+@click.argument("references", metavar="REFERENCE_DIR...", nargs=-1, required=True, type=options.EXISTING_FOLDER)
 @options.output_folder
 @click.option(
     "--pixel-mm",
@@ -21,9 +19,7 @@ from .progress import progress_bar
 )
 @click.option("--manifest", type=options.EXISTING_FILE, help="A table with position, spacing_mm or split.")
 @click.option("--split", help="Evaluate only the manifest's rows with this split, such as validation.")
-@click.option(
-    "--compare", multiple=True, type=options.EXISTING_FOLDER, help="Another model's masks. Repeatable."
-)
+@click.option("--compare", multiple=True, type=options.EXISTING_FOLDER, help="Another model's masks. Repeatable.")
 @click.option(
     "--sample",
     "samples",

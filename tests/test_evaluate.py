@@ -118,9 +118,7 @@ def test_a_pixel_size_is_never_assumed(draw):
     assert "--pixel-mm" in unknown.results.cautions[0]
     for size in 0.25, 1:
         known = evaluate("model", "truth", pixel_mm=size)
-        assert known.metrics.loc[0, ["hausdorff_mm", "reference_mm2"]].tolist() == approx(
-            [4 * size, 32 * size**2]
-        )
+        assert known.metrics.loc[0, ["hausdorff_mm", "reference_mm2"]].tolist() == approx([4 * size, 32 * size**2])
         assert not known.results.cautions
 
 
@@ -241,9 +239,21 @@ def test_a_classifier_without_masks(draw, tmp_path):
     draw("truth", a=8)
     (tmp_path / "model").mkdir()
     (tmp_path / "model/segments.csv").write_text("id,status,position\nx,review,none\ny,review,anterior\n")
-    (tmp_path / "m.csv").write_text("image,position\nx.vol,none\ny.vol,posterior\n")
+    (tmp_path / "m.csv").write_text("image,position,split\nx.vol,none,test\ny.vol,posterior,test\nz.vol,none,test\n")
     result = command("model", "truth", "--manifest", "m.csv")
     assert result.exit_code == 0 and "balanced accuracy of position 0.500" in result.output
+    positions = evaluate("model", "truth", manifest="m.csv", split="test").results.positions["model"]
+    assert positions.confusion["none"]["no answer"] == 1 and positions.balanced_accuracy == 0.25
+
+
+def test_equal_distances_tie(draw):
+    """Each model is wrong by one pixel, at its own end of the bar."""
+    lengths = dict(zip("abcdef", range(9, 21, 2), strict=True))
+    draw("truth", **lengths)
+    draw("right", **{name: length + 1 for name, length in lengths.items()})
+    draw("left", **{name: bar(length) - bar(1) for name, length in lengths.items()})
+    tests = evaluate("right", "truth", compare=["left"], pixel_mm=0.17931704).results.paired_tests
+    assert {each.metric: each.wilcoxon.n_nonzero for each in tests}["hausdorff_mm"] == 0
 
 
 def test_wrong_use(draw, tmp_path):
@@ -274,8 +284,6 @@ def test_hc18_masks_pair_with_their_manifest(shared_data, draw):
     first = rows.iloc[0]
     moved = np.roll(np.array(PIL.Image.open(folder / first["mask"])), 2, axis=1)
     draw("model", **{first["image"].removesuffix(".png"): moved})
-    metrics = evaluate(
-        "model", folder / "masks", manifest=folder / "manifest.csv", split="validation"
-    ).metrics
+    metrics = evaluate("model", folder / "masks", manifest=folder / "manifest.csv", split="validation").metrics
     assert len(metrics) == len(rows)
     assert metrics["hausdorff_mm"].dropna().tolist() == approx([2 * first["spacing_mm"]])

@@ -18,9 +18,7 @@ from placvol.image import Grid, Image
 
 def image(array, spacing=(1.0, 1.0, 1.0), origin=(0.0, 0.0, 0.0)):
     n = array.ndim
-    return Image(
-        array.astype(np.uint8), Grid(array.shape[::-1], spacing[:n], origin[:n], tuple(np.eye(n).flat))
-    )
+    return Image(array.astype(np.uint8), Grid(array.shape[::-1], spacing[:n], origin[:n], tuple(np.eye(n).flat)))
 
 
 def blobs(rng, shape, margin):
@@ -34,9 +32,7 @@ def itk_metrics(first, second):
     pooled = []
     for source, target in (first, second), (second, first):
         distance = sitk.Abs(sitk.SignedMaurerDistanceMap(target, squaredDistance=False, useImageSpacing=True))
-        pooled += list(
-            sitk.GetArrayFromImage(distance)[sitk.GetArrayFromImage(sitk.LabelContour(source)) > 0]
-        )
+        pooled += list(sitk.GetArrayFromImage(distance)[sitk.GetArrayFromImage(sitk.LabelContour(source)) > 0])
     return (
         overlap.GetDiceCoefficient(),
         overlap.GetJaccardCoefficient(),

@@ -22,9 +22,7 @@ def on_common_grid(predicted: Image, reference: Image) -> tuple[Image, Image]:
     corners = [_corners_mm(mask.grid) for mask in (predicted, reference) if mask.array.any()]
     grid = _enclosing(finer.grid, np.concatenate(corners)) if corners else reference.grid
     if math.prod(grid.size) > MAX_COMMON_VOXELS:
-        raise ScanError(
-            "far_apart", "The masks lie too far apart to compare. Check the origins of their grids."
-        )
+        raise ScanError("far_apart", "The masks lie too far apart to compare. Check the origins of their grids.")
     return predicted.resample(grid), reference.resample(grid)
 
 

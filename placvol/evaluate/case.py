@@ -154,8 +154,7 @@ def _paired(first: _Mask | ScanError, second: _Mask | ScanError) -> tuple[_Mask,
         )
     lead = (*placed, second)[0]
     first, second = (
-        replace(mask, image=Image(mask.image.array, lead.image.grid), in_mm=lead.in_mm)
-        for mask in (first, second)
+        replace(mask, image=Image(mask.image.array, lead.image.grid), in_mm=lead.in_mm) for mask in (first, second)
     )
     return first, second
 

@@ -37,9 +37,7 @@ def _endings(longer: set[str], shorter: set[str]) -> set[tuple[str, str]]:
     by_key = defaultdict(list)
     for name in shorter:
         by_key[id_key(name)].append(name)
-    return {
-        (name, other) for name in longer for tail in _tails(id_key(name)) for other in by_key.get(tail, ())
-    }
+    return {(name, other) for name in longer for tail in _tails(id_key(name)) for other in by_key.get(tail, ())}
 
 
 def _tails(name: str) -> Iterator[str]:
@@ -101,19 +99,20 @@ def pair(
     unpaired += [Unpaired(name, rater, "no_reference") for name in sorted(undrawn) for rater in raters]
     for model, folder in models.items():
         accounted = {*found[model].values(), *(match_ids(folder.masks, rows) if only_selected else ())}
-        unpaired += [
-            Unpaired(name, model, "no_reference") for name in sorted(folder.masks.keys() - accounted)
-        ]
+        unpaired += [Unpaired(name, model, "no_reference") for name in sorted(folder.masks.keys() - accounted)]
     return Pairing(cases, unpaired)
 
 
-def paired_positions(model: Folder, rows: Mapping[str, Row]) -> list[tuple[str, str]]:
+def paired_positions(model: Folder, rows: Mapping[str, Row], *, only_selected: bool) -> list[tuple[str, str]]:
     """True and predicted positions, of scans with or without a mask. Empty if the model gives none."""
-    ids = match_ids(rows, model.positions) if any(model.positions.values()) else {}
-    known = {
-        name: row.position for name, row in rows.items() if row.selected and row.position and name in ids
-    }
-    return [(true, model.positions[ids[name]] or "no answer") for name, true in known.items()]
+    if not any(model.positions.values()):
+        return []
+    answers = {name: model.positions[other] for name, other in match_ids(rows, model.positions).items()}
+    return [
+        (row.position, answers.get(name) or "no answer")
+        for name, row in rows.items()
+        if row.position and (row.selected if only_selected else name in answers)
+    ]
 
 
 def _references(raters: Mapping[str, Folder]) -> dict[str, dict[str, Path]]:

@@ -30,9 +30,7 @@ def anova(groups: Sequence[ArrayLike]) -> Anova:
     between = float(sum(sample.size * (sample.mean() - mean) ** 2 for sample in samples))
     within = float(sum(sample.size * sample.var() for sample in samples))
     f = (between / df_between) / (within / df_within)
-    return Anova(
-        f, df_between, df_within, float(fdtrc(df_between, df_within, f)), between / (between + within)
-    )
+    return Anova(f, df_between, df_within, float(fdtrc(df_between, df_within, f)), between / (between + within))
 
 
 def correlation(first: ArrayLike, second: ArrayLike) -> Estimate:

@@ -15,6 +15,8 @@ from placvol.evaluate.tables import DISTANCES, METRICS
 # Looney et al. (2018) correlate these four. A relative difference is better the nearer it is to 0.
 CORRELATED = ("dice", "abs_rvd", "hausdorff_mm", "mean_hausdorff_mm")
 COMPARED = ("dice", "iou", "abs_rvd", *DISTANCES)
+# These often tie between models, and the single precision of ITK's maps must not break the ties.
+_TIED_DIGITS = {"hausdorff_mm": 4, "hd95_mm": 4}
 
 
 @dataclass(frozen=True)
@@ -99,9 +101,7 @@ def summarise(table: pd.DataFrame) -> list[Summary]:
                 for first, second in combinations(CORRELATED, 2)
             ],
         )
-        for (model, rater, label), rows in _with_abs_rvd(table).groupby(
-            ["model", "rater", "label"], sort=False
-        )
+        for (model, rater, label), rows in _with_abs_rvd(table).groupby(["model", "rater", "label"], sort=False)
     ]
 
 
@@ -118,10 +118,10 @@ def compare_models(table: pd.DataFrame, models: list[str]) -> tuple[list[PairedT
         for metric in COMPARED if len(models) > 1 else ():
             wide = rows.pivot(index="id", columns="model", values=metric).reindex(columns=models)
             for other in models[1:]:
-                first, second = wide[[models[0], other]].dropna().to_numpy().T
-                if first.size:
-                    difference, test = float(np.median(first - second)), wilcoxon(first, second)
-                    paired.append(PairedTest(rater, int(label), metric, models[0], other, difference, test))
+                gaps = (wide[models[0]] - wide[other]).dropna().round(_TIED_DIGITS.get(metric, 10))
+                if gaps.size:
+                    median, test = float(gaps.median()), wilcoxon(gaps, np.zeros(gaps.size))
+                    paired.append(PairedTest(rater, int(label), metric, models[0], other, median, test))
             if len(models) > 2 and len(common := wide.dropna()):
                 grouped.append(GroupTest(rater, int(label), metric, anova(list(common.to_numpy().T))))
     return paired, grouped

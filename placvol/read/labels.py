@@ -64,9 +64,7 @@ def _flat(array: np.ndarray) -> Image:
 
 def _decode(path: Path) -> tuple[PIL.Image.Image, str | None]:
     """The picture, turned as a viewer shows it, and its format."""
-    too_large = ScanError(
-        "too_large", f"it has over {MAX_PIXELS // 10**6} million pixels. Crop or shrink it."
-    )
+    too_large = ScanError("too_large", f"it has over {MAX_PIXELS // 10**6} million pixels. Crop or shrink it.")
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         try:
             picture = PIL.Image.open(file, formats=("PNG", "BMP", "JPEG", "TIFF"))
@@ -93,15 +91,11 @@ def _painted(picture: PIL.Image.Image) -> np.ndarray:
     colours, opacity = pixels[..., :3], pixels[..., 3]
     painted = colours.any(axis=-1)
     if not opacity.all() and (painted != (opacity > 0)).any():
-        raise ScanError(
-            "not_a_mask", "its transparent part is not its black part. Save it with no transparency."
-        )
+        raise ScanError("not_a_mask", "its transparent part is not its black part. Save it with no transparency.")
     if (colours == colours[..., :1]).all():
         return colours[..., 0]
     if np.ptp(colours[painted], axis=0).any():
-        raise ScanError(
-            "not_a_mask", "it has several colours. Save the labels as grey values or with a palette."
-        )
+        raise ScanError("not_a_mask", "it has several colours. Save the labels as grey values or with a palette.")
     return np.asarray(painted)
 
 

@@ -62,9 +62,7 @@ def _sections(evaluation: Evaluation, gallery: _Gallery) -> Iterator[Section]:
 
     yield section("Summary", "summary")
     for index, summary in enumerate(results.summaries, 1):
-        rows = table[
-            table[["model", "rater", "label"]].eq([summary.model, summary.rater, summary.label]).all(axis=1)
-        ]
+        rows = table[table[["model", "rater", "label"]].eq([summary.model, summary.rater, summary.label]).all(axis=1)]
         if summary.metrics["dice"].n:
             suffix = f"_{index}" if len(results.summaries) > 1 else ""
             worst = rows.nsmallest(WORST_SHOWN, "dice").to_dict("records")

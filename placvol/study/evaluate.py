@@ -48,7 +48,7 @@ def evaluate(
     positions = {
         model: position_metrics(*zip(*pairs, strict=True))
         for model, folder in models.items()
-        if (pairs := paired_positions(folder, rows))
+        if (pairs := paired_positions(folder, rows, only_selected=split is not None))
     }
     if not positions and not any(case.predictions for case in pairing.cases):
         raise _nothing_pairs(models, raters, split)
@@ -90,13 +90,10 @@ def _check(output: Path | None, pixel_mm: float | None, manifest: object, split:
         raise PlacvolError("A split is chosen from a manifest. Give the manifest too.")
     if pixel_mm is not None and not MIN_SPACING_MM <= pixel_mm <= MAX_SPACING_MM:
         raise PlacvolError(
-            f"A pixel size of {pixel_mm:g} mm is outside {MIN_SPACING_MM:g} to {MAX_SPACING_MM:g} mm. "
-            "Check its units."
+            f"A pixel size of {pixel_mm:g} mm is outside {MIN_SPACING_MM:g} to {MAX_SPACING_MM:g} mm. Check its units."
         )
     if output and (output / "report.html").exists() and not (output / "metrics.csv").exists():
-        raise PlacvolError(
-            f"{output} holds another command's report, which would be lost. Choose a new folder."
-        )
+        raise PlacvolError(f"{output} holds another command's report, which would be lost. Choose a new folder.")
 
 
 def _named(paths: Sequence[str | Path]) -> dict[str, Folder]:
@@ -107,9 +104,7 @@ def _named(paths: Sequence[str | Path]) -> dict[str, Folder]:
     return {name: read_folder(Path(path)) for name, path in zip(names, paths, strict=True)}
 
 
-def _score(
-    cases: Sequence[Case], jobs: int | None, progress: Progress, merge_labels: bool = False
-) -> list[Outcome]:
+def _score(cases: Sequence[Case], jobs: int | None, progress: Progress, merge_labels: bool = False) -> list[Outcome]:
     outcomes: dict[int, Outcome] = {}
     progress("Evaluating", 0, len(cases))
     for index, outcome in in_workers(partial(score_case, merge_labels=merge_labels), cases, jobs):
@@ -120,12 +115,8 @@ def _score(
     return [outcomes[index] for index in range(len(cases))]
 
 
-def _nothing_pairs(
-    models: Mapping[str, Folder], raters: Mapping[str, Folder], split: str | None
-) -> PlacvolError:
-    ids = "; ".join(
-        f"{name} has {listed(each.masks, 3)}" for name, each in (*models.items(), *raters.items())
-    )
+def _nothing_pairs(models: Mapping[str, Folder], raters: Mapping[str, Folder], split: str | None) -> PlacvolError:
+    ids = "; ".join(f"{name} has {listed(each.masks, 3)}" for name, each in (*models.items(), *raters.items()))
     among = f" in the split {split!r}" if split else ""
     return PlacvolError(
         f"No prediction has the id of a reference{among}: {ids}. "
