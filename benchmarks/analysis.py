@@ -45,9 +45,7 @@ def write_study(folder: Path, n: int) -> None:
     reason = rng.choice(["", "cut_by_fov", "high_gain", "compressed"], n, p=[0.94, 0.02, 0.02, 0.02])
     status = np.select([reason == "", reason == "compressed"], ["ok", "failed"], "review")
     volumes = pd.DataFrame({"id": ids, "volume_ml": volume.round(2)})
-    automatic = volumes.assign(
-        status=status, reason=reason, volume_ml=volumes.volume_ml.mask(status == "failed")
-    )
+    automatic = volumes.assign(status=status, reason=reason, volume_ml=volumes.volume_ml.mask(status == "failed"))
     automatic.to_csv(folder / "volumes.csv", index=False)
     volumes.assign(volume_ml=(volume * rng.lognormal(0.02, 0.12, n)).round(2)).to_csv(
         folder / "manual.csv", index=False

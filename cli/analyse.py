@@ -19,12 +19,8 @@ from . import options
 @options.pipeline
 @options.provisional
 @options.repeats
-@click.option(
-    "--compare", type=options.EXISTING_FILE, help="Other volumes of the same women, such as manual ones."
-)
-@click.option(
-    "--mom-model", type=options.EXISTING_FILE, help="Apply this mom_model.json in place of a new fit."
-)
+@click.option("--compare", type=options.EXISTING_FILE, help="Other volumes of the same women, such as manual ones.")
+@click.option("--mom-model", type=options.EXISTING_FILE, help="Apply this mom_model.json in place of a new fit.")
 @click.option("--dry-run", is_flag=True, help="Check the tables and how their IDs match, and write nothing.")
 def analyse(
     volumes: Path, clinical: Path, output: Path | None, provisional: bool, dry_run: bool, **choices: Any
@@ -59,17 +55,11 @@ def analyse(
     elif analysis.n:
         click.echo(f"No AUC. {analysis.not_computed['roc']}")
     _warn(
-        [
-            reason
-            for part, reason in analysis.not_computed.items()
-            if part in ("logistic", "added_value", "comparison")
-        ]
+        [reason for part, reason in analysis.not_computed.items() if part in ("logistic", "added_value", "comparison")]
     )
     click.echo(f"Report: {analysis.report}")
     if not analysis.n:
-        raise click.ClickException(
-            f"{volumes}: no volume can be analysed. The report says why, and what to do."
-        )
+        raise click.ClickException(f"{volumes}: no volume can be analysed. The report says why, and what to do.")
 
 
 def _warn(warnings: Sequence[str]) -> None:

@@ -38,23 +38,24 @@ def cautions(cohort: Cohort, auc: Estimate, tables: Mapping[str, pd.DataFrame]) 
 def _of_scans(cohort: Cohort) -> Iterator[str]:
     women, everyone = cohort.women, len(one_scan_each(cohort))
     if (lost := 1 - len(cohort.analysed) / everyone) > MOST_EXCLUDED:
-        yield f"{lost:.0%} of the scanned women are excluded, which can bias the result. See Who was analysed."
+        yield (f"{lost:.0%} of the scanned women are excluded, which can bias the result. See Who was analysed.")
     if trained := cohort.analysed.used_in_training.sum():
         yield (
-            f"The segmentation model was trained on the scans of {trained:,} analysed women, so their volumes may "
-            "be better than it would give on new scans. mom.csv marks them; Sensitivity analyses leaves them out."
+            f"The segmentation model was trained on the scans of {trained:,} analysed women, so their volumes"
+            " may be better than it would give on new scans. mom.csv marks them; Sensitivity analyses leaves"
+            " them out."
         )
     if not PLAUSIBLE_MEDIAN_ML[0] <= women.volume_ml.median() <= PLAUSIBLE_MEDIAN_ML[1]:
         yield f"The median volume is {women.volume_ml.median():.3g} mL. Check that the volumes are in mL."
     if cohort.settings.repeats == "mean" and (women.n_scans > 1).any():
         yield (
-            f"{(women.n_scans > 1).sum():,} volumes are means of repeated scans. That is right only for scans of "
-            "one visit, since each woman has one gestational age."
+            f"{(women.n_scans > 1).sum():,} volumes are means of repeated scans. That is right only for scans"
+            " of one visit, since each woman has one gestational age."
         )
     if (cohort.scans.exclusion == "repeat_scan").any():
         yield (
-            f"Of repeated scans the {cohort.settings.repeats} was used, by the volumes table's scan_date or else its "
-            "order of rows. The clinical table's gestational age must be that scan's."
+            f"Of repeated scans the {cohort.settings.repeats} was used, by the volumes table's scan_date or"
+            " else its order of rows. The clinical table's gestational age must be that scan's."
         )
 
 
@@ -65,39 +66,39 @@ def _of_median(cohort: Cohort) -> Iterator[str]:
     if model is None:
         return
     if model.n < SMALL_REFERENCE:
-        yield f"The median rests on only {model.n} women, so MoMs are rough and the outer centiles unreliable."
+        yield (f"The median rests on only {model.n} women, so MoMs are rough and the outer centiles unreliable.")
     if model.degree == 0:
         yield f"The whole reference group has the same {model.by}, so the median is one number."
     if model.by == "ga_days" and model.degree == 1 and np.ptp(model.valid) > LINEAR_SPAN_DAYS:
         yield (
-            f"Gestational age runs from {model.valid[0]:.0f} to {model.valid[1]:.0f} days. Check the extremes for "
-            "typing errors; then limit ga_range_days, or raise mom_degree, since growth is not a straight line."
+            f"Gestational age runs from {model.valid[0]:.0f} to {model.valid[1]:.0f} days. Check the extremes"
+            " for typing errors; then limit ga_range_days, or raise mom_degree, since growth is not a"
+            " straight line."
         )
     # A wild value inflates the SD that would expose it, so this spread comes from the quartiles.
     low, middle, high = women.log10_mom.quantile([0.25, 0.5, 0.75])
-    outliers = women.id[
-        abs(women.log10_mom - middle) > max(OUTLIER_SDS * (high - low) / (2 * ndtri(0.75)), 0.5)
-    ]
+    outliers = women.id[abs(women.log10_mom - middle) > max(OUTLIER_SDS * (high - low) / (2 * ndtri(0.75)), 0.5)]
     if len(outliers):
-        yield f"These volumes are far from the rest, and are still in the analysis. Check them: {some(outliers)}."
+        yield (f"These volumes are far from the rest, and are still in the analysis. Check them: {some(outliers)}.")
     if not cohort.is_fitted_here:
         centre, tolerance = median(women.mom[women.in_reference]), cohort.settings.drift_tolerance
         if centre.high < 1 - tolerance or centre.low > 1 + tolerance:
-            yield f"The saved model does not fit this cohort: the median MoM is {centre.value:.2f}, and should be 1."
+            yield (f"The saved model does not fit this cohort: the median MoM is {centre.value:.2f}, and should be 1.")
 
 
 def _of_prediction(cohort: Cohort, auc: Estimate, tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
     if np.isnan(auc.value):
         return
     if (fewer := cohort.analysed.case.value_counts().min()) < 3 * FEW_CASES:
-        yield f"The smaller outcome group has only {fewer} women. The intervals are approximate, and may be too narrow."
+        yield (
+            f"The smaller outcome group has only {fewer} women. The intervals are approximate, and may be too narrow."
+        )
     if np.isnan(auc.low):
-        yield "The AUC has no interval, because DeLong's variance is zero: the groups do not overlap, or all MoMs tie."
+        yield (
+            "The AUC has no interval, because DeLong's variance is zero: the groups do not overlap, or all MoMs tie."
+        )
     if auc.value < 0.5:
         yield "The AUC is under 0.5: here the cases had the larger placentas. Check how the outcome is coded."
     for model in tables.get("models", pd.DataFrame()).itertuples():
-        if (
-            model.terms > 1
-            and (fewer := min(model.cases, model.n - model.cases)) < CASES_PER_TERM * model.terms
-        ):
-            yield f"The {model.model} model has {model.terms} terms for {fewer} events. Quote its corrected AUC."
+        if model.terms > 1 and (fewer := min(model.cases, model.n - model.cases)) < CASES_PER_TERM * model.terms:
+            yield (f"The {model.model} model has {model.terms} terms for {fewer} events. Quote its corrected AUC.")

@@ -66,6 +66,7 @@ def build_cohort(
     scans = exclude(scans, ~is_complete(scans, covariates), "no_covariate")
 
     eligible = scans[scans.exclusion == ""]
+    model: MomModel | None
     if saved:
         model, note = saved, ""
         in_reference = next(reference_groups(eligible, settings))[0]
@@ -76,11 +77,7 @@ def build_cohort(
         scans = exclude(scans, scans.mom.isna(), "outside_mom_model")
     scans["in_reference"] = in_reference.reindex(scans.index, fill_value=False) & scans.mom.notna()
     if scans.case[scans.exclusion == ""].notna().any():
-        why = (
-            scans.outcome_note.fillna("").replace("no outcome recorded", "")
-            if settings.outcome == "sga"
-            else ""
-        )
+        why = scans.outcome_note.fillna("").replace("no outcome recorded", "") if settings.outcome == "sga" else ""
         reason = (pd.Series("no_outcome: ", scans.index) + why).str.removesuffix(": ")
         scans = exclude(scans, scans.case.isna(), reason)
     return Cohort(scans, settings, model, note)
@@ -93,7 +90,13 @@ def reference_groups(women: pd.DataFrame, settings: AnalysisSettings) -> Iterato
         if settings.mom_reference == "aga" and centile[women.sga.notna()].notna().any():
             unknown = ", or not SGA where no centile is given" if centile[not_sga].isna().any() else ""
             aga = not_sga & ~(centile < 10) & ~(centile > 90)
-            yield aga, f"AGA pregnancies (birth weight from the 10th to the 90th centile{unknown})"
+            yield (
+                aga,
+                (
+                    "pregnancies appropriate for gestational age (AGA: birth weight from the 10th to the"
+                    f" 90th centile{unknown})"
+                ),
+            )
         if women.sga.notna().any():
             yield not_sga, "pregnancies without SGA"
         elif women.case.notna().any():
@@ -110,10 +113,6 @@ def _fit(women: pd.DataFrame, settings: AnalysisSettings) -> tuple[MomModel | No
             refused.append(description)
             reason = str(error)
             continue
-        note = (
-            f"The median is that of {description}, as it could not be fitted to {refused[0]}."
-            if refused
-            else ""
-        )
+        note = f"The median is that of {description}, as it could not be fitted to {refused[0]}." if refused else ""
         return model, group, note
     return None, pd.Series(False, women.index), reason

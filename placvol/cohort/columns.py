@@ -25,12 +25,8 @@ def yes_no(values: pd.Series) -> pd.Series:
     return labels(values).map(lambda text: YES_NO.get(text.casefold()), na_action="ignore").astype(float)
 
 
-def check_columns(
-    women: pd.DataFrame, settings: AnalysisSettings, source: str, also: Sequence[str] = ()
-) -> None:
-    problems = [
-        problem for column in wanted_columns(settings, also) if (problem := _problem(women, column, settings))
-    ]
+def check_columns(women: pd.DataFrame, settings: AnalysisSettings, source: str, also: Sequence[str] = ()) -> None:
+    problems = [problem for column in wanted_columns(settings, also) if (problem := _problem(women, column, settings))]
     if problems:
         raise PlacvolError("\n".join(f"{source}: {problem}" for problem in problems))
 
@@ -41,17 +37,12 @@ def _problem(women: pd.DataFrame, column: str, settings: AnalysisSettings) -> st
     values, text = women[column], labels(women[column])
 
     def cells(wrong: pd.Series) -> str:
-        return some(
-            f"{value!r} (ID {name})" for name, value in zip(women.id[wrong], text[wrong], strict=True)
-        )
+        return some(f"{value!r} (ID {name})" for name, value in zip(women.id[wrong], text[wrong], strict=True))
 
     if column == settings.outcome:
         wrong = text.notna() & yes_no(values).isna()
         return f"the outcome {column} must be 1/0 or yes/no, but holds {cells(wrong)}." if wrong.any() else ""
-    if (
-        column in settings.log10
-        and (wrong := text.notna() & ~(pd.to_numeric(values, errors="coerce") > 0)).any()
-    ):
+    if column in settings.log10 and (wrong := text.notna() & ~(pd.to_numeric(values, errors="coerce") > 0)).any():
         return f"{column} has no logarithm for {cells(wrong)}. Correct them, or leave them empty."
     if is_categorical(values, settings) and text.nunique() > MAX_LEVELS:
         return f"{column} has {text.nunique()} categories. Group them into at most {MAX_LEVELS}."

@@ -8,7 +8,7 @@ import pandas as pd
 from placvol.cohort.cohort import Cohort, build_cohort
 from placvol.cohort.estimate import Estimate, NotEstimable
 from placvol.cohort.prediction import Tables, detection_table, roc_table, stack
-from placvol.cohort.roc import auc, compare_aucs
+from placvol.cohort.roc import auc, compare_aucs, corners
 from placvol.evaluate.agreement import bland_altman, icc, wilcoxon
 
 MIN_PAIRS = 3
@@ -24,8 +24,7 @@ def paired_cohorts(
     if len(shared) < MIN_PAIRS:
         raise NotEstimable(f"Only {len(shared)} women have a usable volume in both tables.")
     first, second = (
-        build_cohort(table.sort_values("id", kind="stable"), shared, main.settings, saved)
-        for table in (scans, others)
+        build_cohort(table.sort_values("id", kind="stable"), shared, main.settings, saved) for table in (scans, others)
     )
     return first, second
 
@@ -48,9 +47,7 @@ def agreement_tables(first: Cohort, second: Cohort) -> Tables:
     }
     return {
         "comparison_pairs": pairs,
-        "comparison_agreement": pd.DataFrame(
-            {"measure": name, **e.columns("value")} for name, e in estimates.items()
-        ),
+        "comparison_agreement": pd.DataFrame({"measure": name, **e.columns("value")} for name, e in estimates.items()),
         "comparison_wilcoxon": pd.DataFrame([asdict(wilcoxon(a, b))]),
     }
 
@@ -71,9 +68,7 @@ def paired_roc_tables(first: Cohort, second: Cohort) -> Tables:
     return {
         "comparison_auc": pd.DataFrame([row]),
         "comparison_roc": stack(
-            {k: roc_table(r, cases, settings.mom_scale) for k, r in risks.items()}, "volumes"
+            {k: corners(roc_table(r, cases, settings.mom_scale)) for k, r in risks.items()}, "volumes"
         ),
-        "comparison_detection": stack(
-            {k: detection_table(r, cases, settings) for k, r in risks.items()}, "volumes"
-        ),
+        "comparison_detection": stack({k: detection_table(r, cases, settings) for k, r in risks.items()}, "volumes"),
     }

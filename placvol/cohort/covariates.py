@@ -24,6 +24,13 @@ class Numeric(Settings):
         name = f"log10({self.column})" if self.log10 else self.column
         return [f"{name} {'-' if self.centre > 0 else '+'} {abs(self.centre):g}" if self.centre else name]
 
+    @property
+    def contrasts(self) -> list[tuple[str, str, float]]:
+        """What an odds ratio is given for: in words, its term, and the change in that term."""
+        if self.log10:
+            return [(f"twice the {self.column}", self.names[0], float(np.log10(2)))]
+        return [(f"one unit more of {self.column}", self.names[0], 1.0)]
+
     def encode(self, values: pd.Series) -> np.ndarray:
         numbers = pd.to_numeric(values, errors="coerce")
         inside = numbers.where(numbers.between(*self.valid)).to_numpy(float)
@@ -39,6 +46,10 @@ class Categorical(Settings):
     @property
     def names(self) -> list[str]:
         return [f"{self.column}: {level} (against {self.levels[0]})" for level in self.levels[1:]]
+
+    @property
+    def contrasts(self) -> list[tuple[str, str, float]]:
+        return [(name, name, 1.0) for name in self.names]
 
     def encode(self, values: pd.Series) -> np.ndarray:
         codes = pd.Index(self.levels).get_indexer(labels(values))[:, None]
@@ -70,6 +81,8 @@ def covariate(values: pd.Series, settings: AnalysisSettings) -> Covariate:
         reference = str(settings.reference_levels.get(column, counts.idxmax()))
         if reference not in counts:
             raise NotEstimable(f"No woman in the model has {reference!r}, the reference level of {column}.")
+        if len(counts) == 1:
+            raise NotEstimable(f"Every woman in the model has the same {column}.")
         return Categorical(column=column, levels=(reference, *counts.index.drop(reference)))
     log10 = column in settings.log10
     middle = np.log10(values.median()) if log10 else values.median()

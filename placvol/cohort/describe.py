@@ -30,9 +30,7 @@ def table1(cohort: Cohort) -> pd.DataFrame:
     groups = {"all": pd.Series(True, women.index)}
     if women.case.notna().any():
         groups |= {"cases": women.case == 1, "controls": women.case == 0}
-    given = [
-        column for column in (*MEASURES, "site") if column in women and labels(women[column]).notna().any()
-    ]
+    given = [column for column in (*MEASURES, "site") if column in women and labels(women[column]).notna().any()]
     rows = [{"characteristic": "Women", **{name: f"{group.sum():,}" for name, group in groups.items()}}]
     for column in dict.fromkeys([*given, *cohort.settings.characteristics]):
         values = women[column]

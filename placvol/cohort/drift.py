@@ -22,19 +22,13 @@ def drift_table(cohort: Cohort) -> pd.DataFrame:
         "mom": cohort.women.mom.reindex(scans.index),
         "unusable": ~(scans.usable & (scans.volume_ml > 0)),
     })  # fmt: skip
-    rows = [
-        row
-        for name, levels in factors.items()
-        for row in _groups(name, measured.groupby(levels), cohort.settings)
-    ]
+    rows = [row for name, levels in factors.items() for row in _groups(name, measured.groupby(levels), cohort.settings)]
     if not rows:
         raise NotEstimable("The clinical table has no site, operator, machine or scan date for these women.")
     return pd.DataFrame(rows)
 
 
-def _groups(
-    factor: str, groups: pd.api.typing.DataFrameGroupBy, settings: AnalysisSettings
-) -> Iterator[dict]:
+def _groups(factor: str, groups: pd.api.typing.DataFrameGroupBy, settings: AnalysisSettings) -> Iterator[dict]:
     moms = {level: group.mom.dropna().to_numpy() for level, group in groups}
     large = [values for values in moms.values() if len(values) >= settings.min_group]
     p = kruskal(*large).pvalue if len(large) > 1 and np.ptp(np.concatenate(large)) else np.nan

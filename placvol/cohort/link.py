@@ -64,12 +64,8 @@ def describe_unmatched(table: pd.DataFrame, limit: int = 20) -> list[str]:
     }
     sentences = []
     for side, heading in headings.items():
-        rows = table[table.only_in == side].sort_values(
-            "near_match", key=lambda near: near == "", kind="stable"
-        )
-        names = [
-            f"{row.id} (is it {row.near_match}?)" if row.near_match else row.id for row in rows.itertuples()
-        ]
+        rows = table[table.only_in == side].sort_values("near_match", key=lambda near: near == "", kind="stable")
+        names = [f"{row.id} (is it {row.near_match}?)" if row.near_match else row.id for row in rows.itertuples()]
         if names:
             sentences.append(f"{heading} ({len(names):,}): {some(names, limit)}.")
     return sentences

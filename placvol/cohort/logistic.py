@@ -49,14 +49,10 @@ def fit_logistic(terms: pd.DataFrame, cases: np.ndarray) -> Logistic:
             "odds ratio exists. Merge rare categories, leave the term out, or add more women."
         )
     with np.errstate(over="ignore"):  # a fitted risk of zero is not an error
-        fit = Logit(cases.astype(float), scaled, check_rank=False).fit(
-            disp=False, maxiter=100, warn_convergence=False
-        )
+        fit = Logit(cases.astype(float), scaled, check_rank=False).fit(disp=False, maxiter=100, warn_convergence=False)
         if not fit.mle_retvals["converged"]:
             raise NotEstimable("The logistic regression did not converge. Use fewer predictors.")
-        return Logistic(
-            fit.params / scale, fit.bse / scale, fit.pvalues, fit.llf, fit.fittedvalues.to_numpy()
-        )
+        return Logistic(fit.params / scale, fit.bse / scale, fit.pvalues, fit.llf, fit.fittedvalues.to_numpy())
 
 
 def separating_terms(terms: pd.DataFrame, cases: np.ndarray) -> list[str]:
@@ -65,9 +61,7 @@ def separating_terms(terms: pd.DataFrame, cases: np.ndarray) -> list[str]:
     Convergence is no test: with one woman in a category, R and statsmodels both converge to nonsense.
     """
     signed = terms.to_numpy(float) * np.where(cases, 1, -1)[:, None]
-    best = linprog(
-        -signed.sum(axis=0), -signed, np.zeros(len(signed)), bounds=(-1, 1), options={"presolve": False}
-    )
+    best = linprog(-signed.sum(axis=0), -signed, np.zeros(len(signed)), bounds=(-1, 1), options={"presolve": False})
     if -best.fun < 1e-6:
         return []
     return [name for name in terms.columns[abs(best.x) > 1e-6] if name != "intercept"] or ["intercept"]

@@ -11,7 +11,6 @@ from scipy.special import ndtr
 from placvol.cohort.covariates import (
     Categorical,
     Covariate,
-    Numeric,
     covariate,
     design,
     is_categorical,
@@ -83,9 +82,7 @@ def _powers(x: pd.Series, centre: float, degree: int) -> dict[str, pd.Series]:
     return {base if k == 1 else f"({base})^{k}": (x - centre) ** k for k in range(1, degree + 1)}
 
 
-def fit_mom(
-    women: pd.DataFrame, in_reference: pd.Series, reference: str, settings: AnalysisSettings
-) -> MomModel:
+def fit_mom(women: pd.DataFrame, in_reference: pd.Series, reference: str, settings: AnalysisSettings) -> MomModel:
     """Least squares of log10 volume in the reference group, which `reference` describes."""
     from statsmodels.regression.linear_model import OLS  # slow to import, and checking inputs does without
 
@@ -167,7 +164,7 @@ def load_mom(path: Path) -> MomModel:
 def typical_woman(model: MomModel) -> str:
     """The covariate values at which the centile table holds."""
 
-    def typical(term: Numeric | Categorical) -> str:
+    def typical(term: Covariate) -> str:
         if isinstance(term, Categorical):
             return term.levels[0]
         return f"{10**term.centre if term.log10 else term.centre:.3g}"

@@ -39,9 +39,7 @@ class Validation:
     calibration_intercept: float
 
 
-def newton(
-    terms: np.ndarray, cases: np.ndarray, start: np.ndarray, offset: np.ndarray | float = 0.0
-) -> np.ndarray:
+def newton(terms: np.ndarray, cases: np.ndarray, start: np.ndarray, offset: np.ndarray | float = 0.0) -> np.ndarray:
     """Logistic coefficients from a good start, in a fraction of the time that statsmodels takes to set up."""
     coefficients, log_odds = start, start @ terms + offset
     for _ in range(MAX_STEPS):
@@ -75,9 +73,11 @@ def validate(
     The last term is the marker, which `refit_marker` makes afresh from the women drawn. With
     `marker_alone` the AUC is that of a small marker, which a fitted slope would silently flip.
     """
-    terms, outcome = np.array(terms, order="C"), cases.astype(float)
+    # Single precision halves the time, and its error is far below that of the resampling.
+    terms, outcome, coefficients = (np.array(each, np.float32, order="C") for each in (terms, cases, coefficients))
     position = np.where(in_model, np.cumsum(in_model) - 1, -1)
-    calibration_terms = np.ones((2, len(cases)))
+    calibration_terms = np.ones((2, len(cases)), np.float32)
+    perfect = np.array([0, 1], np.float32)
 
     def scores(log_odds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return -terms[-1] if marker_alone else log_odds, (_expit(log_odds) - outcome) ** 2
@@ -89,8 +89,8 @@ def validate(
         rows = rows[rows >= 0]
         log_odds = newton(terms.take(rows, axis=1), outcome[rows], coefficients) @ terms
         calibration_terms[1] = log_odds
-        slope = newton(calibration_terms, outcome, np.array([0.0, 1.0]))[1]
-        intercept = newton(calibration_terms[:1], outcome, np.zeros(1), offset=log_odds)[0]
+        slope = newton(calibration_terms, outcome, perfect)[1]
+        intercept = newton(calibration_terms[:1], outcome, perfect[:1], offset=log_odds)[0]
         risk, error = scores(log_odds)
         return (
             area(risk[rows], cases[rows]) - area(risk, cases),
@@ -113,7 +113,7 @@ def validate(
             f"The model could be refitted in only {len(results):,} of {resamples:,} resamples. "
             "It has too many terms, or too rare a category, for so few cases."
         )
-    auc_optimism, brier_optimism = np.mean(results, axis=0)[:2]
+    auc_optimism, brier_optimism = np.mean(results, axis=0, dtype=float)[:2]
     # A slope is a ratio whose denominator can be near zero for a weak marker, so it has no stable mean.
-    slope, intercept = np.median(results, axis=0)[2:]
+    slope, intercept = np.median(results, axis=0)[2:].astype(float)
     return Validation(len(results), auc, auc - auc_optimism, brier, brier - brier_optimism, slope, intercept)

@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from placvol.cohort import roc
 from placvol.cohort.cohort import Cohort
-from placvol.cohort.covariates import covariate, design, is_complete
+from placvol.cohort.covariates import Covariate, covariate, design, is_complete
 from placvol.cohort.estimate import NotEstimable
 from placvol.cohort.intervals import proportion
 from placvol.cohort.logistic import Logistic, fit_logistic, likelihood_ratio
@@ -28,6 +28,7 @@ class Model:
     terms: pd.DataFrame
     cases: np.ndarray
     fit: Logistic
+    covariates: tuple[Covariate, ...] = ()
 
     @property
     def risk(self) -> np.ndarray:
@@ -64,7 +65,7 @@ def detection_table(
             "false_positives": found.false_positives,
             "controls": controls,
             **(cutoff.columns(cutoff_column(scale)) if cutoffs else {}),
-            "interpolated_detection_rate": found.interpolated_rate,
+            **found.interpolated_rate.columns("interpolated_rate"),
         })  # fmt: skip
     return pd.DataFrame(rows)
 
@@ -83,25 +84,24 @@ def nested_models(cohort: Cohort) -> list[Model]:
     cases = women.case.to_numpy() == 1
     if min(cases.sum(), (~cases).sum()) < 2:
         raise NotEstimable(f"Only {len(women):,} women, {cases.sum():,} of them cases, have every predictor.")
-    baseline = design(women, [covariate(women[column], settings) for column in settings.predictors])
+    covariates = tuple(covariate(women[column], settings) for column in settings.predictors)
+    baseline = design(women, covariates)
     designs = {BASELINE: baseline, COMBINED: baseline.join(women[settings.mom_scale])}
-    return [Model(name, terms, cases, fit_logistic(terms, cases)) for name, terms in designs.items()]
+    return [Model(name, terms, cases, fit_logistic(terms, cases), covariates) for name, terms in designs.items()]
 
 
 def model_tables(models: list[Model], settings: AnalysisSettings) -> Tables:
     tables = {
         "models": pd.DataFrame(map(_summary, models)),
         "coefficients": pd.concat(map(_coefficients, models), ignore_index=True),
-        "odds_ratios": pd.concat(
-            (_odds_ratios(model, settings.mom_scale) for model in models), ignore_index=True
-        ),
+        "odds_ratios": pd.concat((_odds_ratios(model, settings.mom_scale) for model in models), ignore_index=True),
     }
     if nested := [model for model in models if model.name != VOLUME]:
         baseline, combined = nested
         test = likelihood_ratio(baseline.fit, combined.fit)
         tables["added_value"] = pd.DataFrame([{"n": len(combined.cases), **asdict(test)}])
         tables["models_roc"] = stack(
-            {m.name: roc.roc_curve(m.risk, m.cases).drop(columns="threshold") for m in nested}
+            {m.name: roc.corners(roc.roc_curve(m.risk, m.cases)).drop(columns="threshold") for m in nested}
         )
         tables["models_detection"] = stack(
             {m.name: detection_table(m.risk, m.cases, settings, cutoffs=False) for m in nested}
@@ -141,12 +141,10 @@ def _coefficients(model: Model) -> pd.DataFrame:
 
 def _odds_ratios(model: Model, scale: str) -> pd.DataFrame:
     # One unit of log10 MoM is a tenfold change, which no placenta shows.
-    changes = [(term, term, 1.0) for term in model.terms.columns[1:] if term != scale]
+    changes = [contrast for term in model.covariates for contrast in term.contrasts]
     if scale in model.terms:
         sd = model.terms[scale].std()
-        volume = [
-            (f"one SD smaller ({sd:.3f} in {scale.replace('_', ' ').replace('mom', 'MoM')})", scale, -sd)
-        ]
+        volume = [(f"one SD smaller ({sd:.3f} in {scale.replace('_', ' ').replace('mom', 'MoM')})", scale, -sd)]
         halving = [("half the volume", scale, HALVING)] if scale == "log10_mom" else []
         changes = volume + halving + changes
     return pd.DataFrame(
@@ -193,7 +191,5 @@ def calibration_table(model: Model) -> pd.DataFrame:
     for _, group in predicted.groupby(np.ceil(predicted.rank(pct=True) * groups - 1e-9)):
         cases = int(model.cases[group.index].sum())
         observed = proportion(cases, len(group))
-        rows.append(
-            {"n": len(group), "cases": cases, "predicted": group.mean(), **observed.columns("observed")}
-        )
+        rows.append({"n": len(group), "cases": cases, "predicted": group.mean(), **observed.columns("observed")})
     return pd.DataFrame(rows)

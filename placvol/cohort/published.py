@@ -11,7 +11,7 @@ from placvol.cohort.intervals import median
 
 def curve_columns(women: pd.DataFrame, curves: Sequence[Curve]) -> pd.DataFrame:
     """Empty outside a curve's range."""
-    columns = {}
+    columns: dict[str, object] = {}
     for curve in curves:
         expected = curve.volume_ml(women[curve.by].to_numpy(float))
         columns |= {f"{curve.name}_ml": expected, f"{curve.name}_ratio": women.volume_ml / expected}

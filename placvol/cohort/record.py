@@ -16,9 +16,7 @@ LIBRARIES = ("numpy", "scipy", "pandas", "statsmodels", "matplotlib")
 
 
 def versions() -> dict[str, str]:
-    return {"placvol": __version__, "python": platform.python_version()} | {
-        name: version(name) for name in LIBRARIES
-    }
+    return {"placvol": __version__, "python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
 
 
 def checksums(inputs: Sequence[tuple[str, Path | pd.DataFrame]]) -> list[Mapping[str, str | None]]:

@@ -26,7 +26,7 @@ class Detection:
     threshold: Estimate
     true_positives: int
     false_positives: int
-    interpolated_rate: float
+    interpolated_rate: Estimate  # on the straight line between ROC points, as pROC reads it
 
 
 def _share_below(values: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -59,9 +59,7 @@ def compare_aucs(first: np.ndarray, second: np.ndarray, cases: np.ndarray) -> Au
     """DeLong's paired test of first minus second, on the same women."""
     pairs = zip(_placements(first, cases), _placements(second, cases), strict=True)
     difference, se = _delong(*(one - other for one, other in pairs))
-    return AucDifference(
-        Estimate.around(difference, Z95 * se), difference / se, 2 * ndtr(-abs(difference / se))
-    )
+    return AucDifference(Estimate.around(difference, Z95 * se), difference / se, 2 * ndtr(-abs(difference / se)))
 
 
 def roc_curve(risk: np.ndarray, cases: np.ndarray) -> pd.DataFrame:
@@ -78,33 +76,59 @@ def roc_curve(risk: np.ndarray, cases: np.ndarray) -> pd.DataFrame:
     })  # fmt: skip
 
 
+def corners(curve: pd.DataFrame) -> pd.DataFrame:
+    """The same line, without the points that lie along its flat and upright stretches."""
+    rates = curve[["false_positive_rate", "sensitivity"]]
+    return curve[~(rates.shift(1) == rates.shift(-1)).any(axis=1)]
+
+
 def detection(risk: np.ndarray, cases: np.ndarray, fpr: float, resamples: int, seed: int) -> Detection:
-    """The interval is a stratified percentile bootstrap that finds the threshold again each time."""
+    """The intervals are a stratified percentile bootstrap that finds the threshold again each time."""
     affected, controls = np.sort(risk[cases]), np.sort(risk[~cases])
-    m, n = len(affected), len(controls)
-    allowed = min(int(fpr * n + 1e-9), n - 1)
-    last_negative = controls[n - 1 - allowed]
-    detected = int(np.sum(affected > last_negative))
-
-    # No resample need be built. The k-th of n controls drawn with replacement lies at a
-    # Beta(k, n - k + 1) share of the sorted controls, and the cases drawn above it are binomial.
-    rng = np.random.default_rng(seed)
-    drawn = controls[(n * rng.beta(n - allowed, allowed + 1, resamples)).astype(int).clip(max=n - 1)]
-    rates = rng.binomial(m, 1 - affected.searchsorted(drawn, "right") / m) / m
-    low, high = np.quantile(rates, [0.025, 0.975])
-    if detected in (0, m):  # resampling cannot then show the cases' own uncertainty
-        fixed = proportion(detected, m)
-        low, high = min(low, fixed.low), max(high, fixed.high)
-
+    allowed = min(int(fpr * len(controls) + 1e-9), len(controls) - 1)
+    last_negative = controls[-1 - allowed]
+    detected, false_positives = int(np.sum(affected > last_negative)), int(np.sum(controls > last_negative))
+    way_through_tie = (fpr * len(controls) - false_positives) / np.sum(controls == last_negative)
+    interpolated = detected + way_through_tie * np.sum(affected == last_negative)
     positives = risk[risk > last_negative]
     midpoint = (last_negative + positives.min()) / 2 if positives.size else nan
-    curve = roc_curve(risk, cases)
-    reached = int(curve.false_positive_rate.searchsorted(fpr + 1e-12))
-    segment = curve.iloc[reached - 1 : reached + 1]
+    thresholds, counts, interpolated_counts = _resample(affected, controls, fpr, allowed, resamples, seed)
+
+    def rate(count: float, resampled: np.ndarray) -> Estimate:
+        low, high = np.quantile(resampled, [0.025, 0.975]) / len(affected)
+        if count in (0, len(affected)):  # resampling cannot then show the cases' own uncertainty
+            fixed = proportion(count, len(affected))
+            low, high = min(low, fixed.low), max(high, fixed.high)
+        return Estimate(float(count / len(affected)), float(low), float(high))
+
     return Detection(
-        rate=Estimate(detected / m, float(low), float(high)),
-        threshold=Estimate(float(midpoint), *map(float, np.quantile(drawn, [0.025, 0.975]))),
+        rate=rate(detected, counts),
+        threshold=Estimate(float(midpoint), *map(float, np.quantile(thresholds, [0.025, 0.975]))),
         true_positives=detected,
-        false_positives=int(np.sum(controls > last_negative)),
-        interpolated_rate=float(np.interp(fpr, segment.false_positive_rate, segment.sensitivity)),
+        false_positives=false_positives,
+        interpolated_rate=rate(interpolated, interpolated_counts),
     )
+
+
+def _resample(
+    affected: np.ndarray, controls: np.ndarray, fpr: float, allowed: int, resamples: int, seed: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each resample the last negative control, and the cases detected, plain and interpolated.
+
+    No resample need be built. Drawing n of the sorted controls is drawing n uniform places among
+    them: the k-th place is Beta(k, n - k + 1), the others are uniform on either side of it, and every
+    count is then binomial.
+    """
+    rng, n = np.random.default_rng(seed), len(controls)
+    place = rng.beta(n - allowed, allowed + 1, resamples)
+    threshold = controls[(n * place).astype(int)]
+
+    def tie_at_threshold(group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return group.searchsorted(threshold, "left") / len(group), group.searchsorted(threshold, "right") / len(group)
+
+    start, end = tie_at_threshold(affected)
+    _, tied, detected = rng.multinomial(len(affected), np.column_stack([start, end - start, 1 - end])).T
+    start, end = tie_at_threshold(controls)
+    false_positives = rng.binomial(allowed, (1 - end) / (1 - place))
+    tied_controls = allowed - false_positives + 1 + rng.binomial(n - allowed - 1, 1 - start / place)
+    return threshold, detected, detected + tied * (fpr * n - false_positives) / tied_controls

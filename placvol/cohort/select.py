@@ -97,7 +97,7 @@ def _status_reason(scans: pd.DataFrame) -> pd.Series:
 def _scan_days(scans: pd.DataFrame) -> pd.Series:
     """The dates of repeated scans, where the volumes table has them. NaT keeps the table's order."""
     written = scans.scanned_on.where(scans.id.duplicated(keep=False), "")
-    days = pd.to_datetime(written, format="ISO8601", errors="coerce")
+    days = pd.to_datetime(written, format="ISO8601", errors="coerce", utc=True)
     doubtful = days.isna() & (written != "").groupby(scans.id).transform("any")
     if doubtful.any():
         raise PlacvolError(
@@ -129,8 +129,4 @@ def _average(scans: pd.DataFrame) -> pd.DataFrame:
 
 def describe_exclusion(reason: str) -> str:
     kind, _, code = reason.partition(": ")
-    return (
-        f"{EXCLUSIONS[kind]}: {code.replace('_', ' ').replace('fov', 'field of view')}"
-        if code
-        else EXCLUSIONS[kind]
-    )
+    return f"{EXCLUSIONS[kind]}: {code.replace('_', ' ').replace('fov', 'field of view')}" if code else EXCLUSIONS[kind]

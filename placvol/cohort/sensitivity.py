@@ -11,14 +11,10 @@ from placvol.cohort.roc import auc
 from placvol.cohort.select import NOT_VALIDATED, has_reason
 
 
-def sensitivity_table(
-    main: Cohort, scans: pd.DataFrame, women: pd.DataFrame, provisional: bool
-) -> pd.DataFrame:
+def sensitivity_table(main: Cohort, scans: pd.DataFrame, women: pd.DataFrame, provisional: bool) -> pd.DataFrame:
     main.require_model()
     # Putting drafts back must not become a way round the validation of the model.
-    drafts = (
-        (scans.status == "review") & (scans.volume_ml > 0) & (provisional | ~has_reason(scans, NOT_VALIDATED))
-    )
+    drafts = (scans.status == "review") & (scans.volume_ml > 0) & (provisional | ~has_reason(scans, NOT_VALIDATED))
     choices = {
         "With the flagged drafts put back": scans.usable | drafts,
         "Without placentas cut by the field of view": scans.usable & ~has_reason(scans, "cut_by_fov"),
@@ -32,8 +28,8 @@ def sensitivity_table(
     }
     if not cohorts:
         raise NotEstimable(
-            "There is no flagged draft to put back, and no analysed scan is marked as cut by the field of view "
-            "or as used in training."
+            "There is no flagged draft to put back, and no analysed scan is marked as cut by the field of"
+            " view or as used in training."
         )
     return pd.DataFrame(_row(name, cohort) for name, cohort in ({"Main analysis": main} | cohorts).items())
 

@@ -32,40 +32,40 @@ Column = Annotated[str, Field(min_length=1), AfterValidator(_not_taken)]
 
 
 class AnalysisSettings(Settings):
-    repeats: Repeats | None = Field(None, description="The rule for a woman with several scans.")
+    repeats: Repeats | None = Field(default=None, description="The rule for a woman with several scans.")
     ga_range_days: tuple[float, float] | None = Field(
-        None, description="Only scans in this range of gestational age are analysed, such as [77, 97]."
+        default=None, description="Only scans in this range of gestational age are analysed, such as [77, 97]."
     )
 
-    mom_by: Literal["ga", "crl"] = Field("ga", description="What the median volume is a function of.")
-    mom_degree: int = Field(1, ge=1, le=3, description="The degree of that polynomial.")
-    mom_reference: Literal["aga", "non_sga", "all"] = Field("aga", description="Who defines the median.")
-    mom_covariates: tuple[Column, ...] = Field((), description="Columns that the median is adjusted for.")
+    mom_by: Literal["ga", "crl"] = Field(default="ga", description="What the median volume is a function of.")
+    mom_degree: int = Field(default=1, ge=1, le=3, description="The degree of that polynomial.")
+    mom_reference: Literal["aga", "non_sga", "all"] = Field(default="aga", description="Who defines the median.")
+    mom_covariates: tuple[Column, ...] = Field(default=(), description="Columns that the median is adjusted for.")
     mom_scale: Literal["log10_mom", "ratio_of_logs"] = Field(
-        "log10_mom", description="The marker: log10(volume / median), or log(volume) / log(median) in mL."
+        default="log10_mom", description="The marker: log10(volume / median), or log(volume) / log(median) in mL."
     )
-    mom_model: File | None = Field(None, description="A saved mom_model.json, applied in place of a new fit.")
-    curves: tuple[File, ...] = Field((), description="Your own curves, drawn beside the published ones.")
+    mom_model: File | None = Field(default=None, description="A saved mom_model.json, applied in place of a new fit.")
+    curves: tuple[File, ...] = Field(default=(), description="Your own curves, drawn beside the published ones.")
 
-    outcome: Column = Field("sga", description="The yes/no column to predict.")
+    outcome: Column = Field(default="sga", description="The yes/no column to predict.")
     predictors: tuple[Column, ...] = Field(
-        (), description="Columns of the baseline model, over which the added value of volume is tested."
+        default=(), description="Columns of the baseline model, over which the added value of volume is tested."
     )
     false_positive_rates: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = Field(
-        (0.05, 0.1, 0.2), min_length=1, description="Where the detection rate is read."
+        default=(0.05, 0.1, 0.2), min_length=1, description="Where the detection rate is read."
     )
-    resamples: int = Field(2000, ge=100, description="Bootstrap resamples.")
-    seed: int = Field(1, ge=0, description="The seed of the bootstrap.")
+    resamples: int = Field(default=2000, ge=100, description="Bootstrap resamples.")
+    seed: int = Field(default=1, ge=0, description="The seed of the bootstrap.")
 
-    describe: tuple[Column, ...] = Field((), description="Further columns for Table 1 and mom.csv.")
-    categorical: tuple[Column, ...] = Field((), description="Columns whose numbers are codes for categories.")
+    describe: tuple[Column, ...] = Field(default=(), description="Further columns for Table 1 and mom.csv.")
+    categorical: tuple[Column, ...] = Field(default=(), description="Columns whose numbers are codes for categories.")
     reference_levels: dict[str, str | int] = Field(
-        {}, description="The reference category of a column. By default it is the commonest."
+        default={}, description="The reference category of a column. By default it is the commonest."
     )
-    log10: tuple[Column, ...] = Field((), description="Columns that enter models as their log10.")
-    min_group: int = Field(20, ge=6, description="A smaller site, operator or month is not judged for drift.")
+    log10: tuple[Column, ...] = Field(default=(), description="Columns that enter models as their log10.")
+    min_group: int = Field(default=20, ge=6, description="A smaller site, operator or month is not judged for drift.")
     drift_tolerance: float = Field(
-        0.05,
+        default=0.05,
         ge=0,
         lt=1,
         description="A group drifts when its whole interval is further than this from 1 MoM.",
@@ -77,6 +77,8 @@ class AnalysisSettings(Settings):
             raise ValueError("ga_range_days is [earliest, latest]")
         if self.outcome in (*self.predictors, *self.mom_covariates):
             raise ValueError(f"the outcome {self.outcome!r} cannot be used to predict itself")
+        if any(len(set(names)) < len(names) for names in (self.predictors, self.mom_covariates)):
+            raise ValueError("a column is listed twice in predictors or mom_covariates")
         if unused := {*self.categorical, *self.log10, *self.reference_levels} - set(self.characteristics):
             raise ValueError(f"{sorted(unused)} must also be in predictors, mom_covariates or describe")
         if both := set(self.log10) & {*self.categorical, *self.reference_levels}:

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from placvol.cohort.estimate import Estimate
 from placvol.cohort.mom import AXIS_NAMES, AXIS_UNITS, typical_woman
-from placvol.cohort.prediction import cutoff_column
+from placvol.cohort.prediction import FEW_CASES, cutoff_column
 from placvol.cohort.results import Results
 from placvol.cohort.select import NOT_VALIDATED
 from placvol.report import numbers
@@ -47,6 +47,7 @@ def analysis_sections(
         "methods": methods,
         "table": lambda name, *columns, **options: _table(tables, name, columns, **options),
         "cell": cell,
+        "few_cases": FEW_CASES,
         "counted": numbers.counted,
         "cutoff": cutoff_column(cohort.settings.mom_scale),
         "unvalidated": int((cohort.scans.exclusion == f"review: {NOT_VALIDATED}").sum()),
@@ -76,9 +77,7 @@ def cell(row: Mapping[str, Any], column: str, shape: str = "") -> str:
     if shape == "p":
         return numbers.p_value(value)
     estimate = (
-        Estimate(value, row[f"{column}_low"], row[f"{column}_high"])
-        if f"{column}_low" in row
-        else Estimate(value)
+        Estimate(value, row[f"{column}_low"], row[f"{column}_high"]) if f"{column}_low" in row else Estimate(value)
     )
     return numbers.interval(estimate, int(shape.rstrip("%")), as_percent=shape.endswith("%"))
 
@@ -95,7 +94,6 @@ def _table(
     frame = tables[name] if model is None else tables[name][tables[name].model == model]
     columns = [column for column in columns if column[1] in frame]
     rows = [
-        [cell(row, column, shape) for _, column, shape in columns]
-        for row in frame.head(MAX_ROWS).to_dict("records")
+        [cell(row, column, shape) for _, column, shape in columns] for row in frame.head(MAX_ROWS).to_dict("records")
     ]
     return render("table.html", columns=columns, rows=rows, total=len(frame), name=name)

@@ -49,9 +49,7 @@ def _of_volumes(results: Results) -> Iterator[Drawn]:
     for by, name in (("ga_days", "reference_curves"), ("crl_mm", "reference_curves_by_crl")):
         curves = [c for c in results.curves if c.by == by and women[by].between(*c.valid_range).any()]
         if curves:
-            caption = (
-                "Reference curves, each over its own range. A band is drawn only where the source gives one."
-            )
+            caption = "Reference curves, each over its own range. A band is drawn only where the source gives one."
             yield name, volume_charts.curves_chart(women, curves), caption
 
 
@@ -72,9 +70,7 @@ def _of_prediction(results: Results) -> Iterator[Drawn]:
         }
         yield "models_roc", outcome_charts.roc_chart(curves), "Apparent ROC curves, without and with volume."
     if "calibration" in tables:
-        caption = (
-            "Apparent calibration, by groups of predicted risk, with 95% intervals. The diagonal is perfect."
-        )
+        caption = "Apparent calibration, by groups of predicted risk, with 95% intervals. The diagonal is perfect."
         yield "calibration", outcome_charts.calibration_chart(tables["calibration"]), caption
 
 
@@ -106,7 +102,10 @@ def _of_checks(results: Results) -> Iterator[Drawn]:
         settings = results.cohort.settings
         groups = tables["drift"][tables["drift"].n >= settings.min_group]
         if len(groups) > 1:
-            caption = f"Median MoM of groups of at least {settings.min_group} women, with their number. The band is the tolerance."
+            caption = (
+                f"Median MoM of groups of at least {settings.min_group} women, with their number. The band is"
+                " the tolerance."
+            )
             if len(groups) > MAX_DRIFT_ROWS:
                 caption += f" Of {len(groups)} groups, those flagged and the largest are shown."
                 priority = groups.n + (groups.flag != "") * groups.n.max()

@@ -35,6 +35,9 @@ _STYLE: dict[Any, Any] = {
     "axes.titlesize": 10,
     "axes.titley": 1.0,  # a fixed place spares a pass over every tick label
     "axes.formatter.useoffset": False,
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
+    "savefig.bbox": "standard",
     "legend.frameon": False,
     "legend.fontsize": 9,
     "svg.fonttype": "none",  # text stays text, and can be edited
@@ -49,9 +52,7 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f]")
 def style() -> Iterator[None]:
     """The report's style. Build figures inside it; it also serves as a decorator."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "Glyph .* missing"
-        )  # the browser draws the text, with its own fonts
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, with its own fonts
         yield
 
 
@@ -60,7 +61,7 @@ def new_figure(
 ) -> tuple[Figure, list[Axes]]:
     """Panels side by side. Sizes are in inches; the margins are fixed because layout passes are slow."""
     width, height = size
-    figure = Figure(figsize=size, layout="none")
+    figure = Figure(figsize=size)
     margins = {
         "left": left / width,
         "right": 1 - right / width,

@@ -17,8 +17,10 @@ def methods_text(results: Results, record: Mapping[str, Any]) -> str:
         *_median(results.cohort),
         *_prediction(results),
         *_checks(results),
-        f"Intervals are 95% and tests two-sided. The analysis used placvol {versions['placvol']}, with "
-        f"statsmodels {versions['statsmodels']} and SciPy {versions['scipy']}.",
+        (
+            f"Intervals are 95% and tests two-sided. The analysis used placvol {versions['placvol']}, with "
+            f"statsmodels {versions['statsmodels']} and SciPy {versions['scipy']}."
+        ),
     ]
     return " ".join(sentences)
 
@@ -32,7 +34,9 @@ def _data(cohort: Cohort, record: Mapping[str, Any]) -> Iterator[str]:
     if record["simulated"]:
         yield "The data are simulated."
     if record["provisional"]:
-        yield "The results are provisional: they may rest on a segmentation model not validated on this study's scans."
+        yield (
+            "The results are provisional: they may rest on a segmentation model not validated on this study's scans."
+        )
     if record.get("methods"):
         yield record["methods"]
     elif external := int((women.status == "").sum()):
@@ -42,11 +46,9 @@ def _data(cohort: Cohort, record: Mapping[str, Any]) -> Iterator[str]:
             else f"Of the placental volumes, {external:,} were measured externally."
         )
     if (cohort.scans.status != "").any():
-        yield "Scans that failed, were rejected or were flagged by a quality check and not accepted were excluded."
+        yield ("Scans that failed, were rejected or were flagged by a quality check and not accepted were excluded.")
     if cohort.scans.id.duplicated().any():
-        rule = (
-            "the mean of her usable volumes" if settings.repeats == "mean" else f"her {settings.repeats} scan"
-        )
+        rule = "the mean of her usable volumes" if settings.repeats == "mean" else f"her {settings.repeats} scan"
         yield f"A woman with several scans contributed {rule}."
     yield f"Gestational age at the scan was {record['ga_source']}."
     if settings.ga_range_days:
@@ -79,16 +81,16 @@ def _prediction(results: Results) -> Iterator[str]:
         return
     marker = "log10 MoM" if settings.mom_scale == "log10_mom" else "the ratio log(volume)/log(median), in mL,"
     yield (
-        f"The ability of {marker} to predict {settings.outcome_label} was assessed by the area under the ROC curve "
-        "(AUC) with DeLong's interval. A small volume was fixed in advance as the direction of risk, and all women "
-        "without the outcome were controls."
+        f"The ability of {marker} to predict {settings.outcome_label} was assessed by the area under the ROC"
+        " curve (AUC) with DeLong's interval. A small volume was fixed in advance as the direction of risk,"
+        " and all women without the outcome were controls."
     )
     if "detection" in tables:
         rates = _and([f"{100 * rate:g}%" for rate in tables["detection"].target_false_positive_rate])
         yield (
-            f"Detection rates are the highest attainable without exceeding {rates} false positives, with stratified "
-            f"percentile bootstrap intervals in which the cut-off was found anew ({settings.resamples:,} resamples, "
-            f"seed {settings.seed})."
+            f"Detection rates are the highest attainable without exceeding {rates} false positives, with"
+            " stratified percentile bootstrap intervals in which the cut-off was found anew"
+            f" ({settings.resamples:,} resamples, seed {settings.seed})."
         )
     if "models" in tables:
         yield "Odds ratios came from logistic regression, with Wald intervals, after a check for separation."
@@ -99,11 +101,7 @@ def _prediction(results: Results) -> Iterator[str]:
             f"{tables['added_value'].n.iloc[0]:,} women with complete data."
         )
     if "internal_validation" in tables:
-        refitted = (
-            "both the median and the logistic model"
-            if results.cohort.is_fitted_here
-            else "the logistic model"
-        )
+        refitted = "both the median and the logistic model" if results.cohort.is_fitted_here else "the logistic model"
         yield (
             f"Optimism in the AUC, the Brier score and calibration was estimated from {settings.resamples:,} "
             f"bootstrap resamples of women, refitting {refitted} in each."
@@ -114,8 +112,8 @@ def _checks(results: Results) -> Iterator[str]:
     tables = results.tables
     if "comparison_agreement" in tables:
         yield (
-            "Agreement with a second set of volumes was assessed by ICC(2,1), Bland-Altman limits of agreement and "
-            "the Wilcoxon signed-rank test with continuity correction."
+            "Agreement with a second set of volumes was assessed by ICC(2,1), Bland-Altman limits of"
+            " agreement and the Wilcoxon signed-rank test with continuity correction."
         )
     if "comparison_auc" in tables:
         yield "The two AUCs were compared by DeLong's paired test."

@@ -19,9 +19,7 @@ def roc_chart(curves: Mapping[str, pd.DataFrame]) -> Figure:
     figure, (axes,) = new_figure(size=(5.2, 5.3))
     axes.plot([0, 1], [0, 1], ":", color=GREY, linewidth=1)
     for (label, curve), colour, dashes in zip(curves.items(), COLOURS, DASHES, strict=False):
-        axes.plot(
-            curve.false_positive_rate, curve.sensitivity, dashes, color=colour, label=label, clip_on=False
-        )
+        axes.plot(curve.false_positive_rate, curve.sensitivity, dashes, color=colour, label=label, clip_on=False)
     axes.set(
         xlim=(0, 1),
         ylim=(0, 1),

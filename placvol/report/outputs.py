@@ -61,28 +61,19 @@ def write_analysis(
     for name, text in texts.items():
         write_text(folder / name, text + "\n")
     stamp = ", ".join(marks).upper()
-    figures = {
-        name: publish(figure, folder / f"figures/{name}.svg", caption, stamp)
-        for name, figure, caption in drawn
-    }
+    figures = {name: publish(figure, folder / f"figures/{name}.svg", caption, stamp) for name, figure, caption in drawn}
     write_page(
         folder / "report.html",
         f"Placental volume study{f' ({stamp.lower()})' if stamp else ''}",
         analysis_sections(results, figures, record, methods, warnings, sections),
-        [
-            banner
-            for mark, banner in (("provisional", PROVISIONAL), ("simulated", SIMULATED))
-            if mark in marks
-        ],
+        [banner for mark, banner in (("provisional", PROVISIONAL), ("simulated", SIMULATED)) if mark in marks],
     )
     summary = _plain(_summary(results, record, warnings, methods))
     write_text(folder / "results.json", json.dumps(summary, indent=1, allow_nan=False) + "\n")
     return summary
 
 
-def _summary(
-    results: Results, record: Mapping[str, Any], warnings: Sequence[str], methods: str
-) -> dict[str, Any]:
+def _summary(results: Results, record: Mapping[str, Any], warnings: Sequence[str], methods: str) -> dict[str, Any]:
     cohort = results.cohort
     analysed, (auc, *limits) = cohort.analysed, astuple(results.auc)
 
@@ -106,11 +97,7 @@ def _summary(
         "not_computed": results.omitted,
         "methods": methods,
         "mom_model": cohort.model and cohort.model.model_dump(mode="json"),
-        "tables": {
-            name: table.to_dict("records")
-            for name, table in results.tables.items()
-            if name not in LONG_TABLES
-        },
+        "tables": {name: table.to_dict("records") for name, table in results.tables.items() if name not in LONG_TABLES},
         "record": record,
     }
 

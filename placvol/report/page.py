@@ -37,6 +37,4 @@ def render(template_name: str, **context: Any) -> Markup:
 
 def write_page(path: Path, title: str, sections: Sequence[Section], banners: Sequence[str] = ()) -> None:
     """`banners` are warnings that stand above everything else."""
-    write_text(
-        path, render("page.html", title=title, sections=sections, banners=banners, version=__version__)
-    )
+    write_text(path, render("page.html", title=title, sections=sections, banners=banners, version=__version__))

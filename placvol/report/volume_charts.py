@@ -1,7 +1,7 @@
 """Figures of who was analysed, and of volumes and MoMs. Call them inside `figure.style()`."""
 
 from collections.abc import Sequence
-from textwrap import shorten
+from textwrap import fill, shorten
 
 import numpy as np
 import pandas as pd
@@ -23,16 +23,17 @@ CURVE_COLOURS = (GREEN, ORANGE, PINK, SKY, RED, "#555555")
 VOLUME = "Placental volume (mL)"
 
 
-def points(axes: Axes, x: ArrayLike, y: ArrayLike, colour: str, label: str = "", crowd: int = 0) -> None:
-    """Smaller and fainter as the `crowd` grows, which is by default these points alone."""
-    crowd = crowd or np.size(x) or 1
+def points(axes: Axes, x: ArrayLike, y: ArrayLike, colour: str, label: str = "") -> None:
+    """Smaller and fainter as they grow in number."""
+    n = max(np.size(x), 1)
     axes.plot(
-        x, y, "o", color=colour, label=label, markeredgewidth=0, rasterized=crowd > MAX_VECTOR_POINTS,
-        markersize=np.clip(14 / crowd**0.2, 1.5, 5), alpha=np.clip(3 / crowd**0.25, 0.2, 0.8),
+        x, y, "o", color=colour, label=label, markeredgewidth=0, rasterized=n > MAX_VECTOR_POINTS,
+        markersize=np.clip(12 / n**0.22, 1.5, 5), alpha=np.clip(3 / n**0.25, 0.2, 0.8),
     )  # fmt: skip
 
 
 def side_legend(axes: Axes) -> None:
+    """Its labels start with a space, since matplotlib hides one that starts with an underscore."""
     legend = axes.legend(loc="upper left", bbox_to_anchor=(1.01, 1))
     for line in legend.get_lines():
         line.set(alpha=1, markersize=5)
@@ -41,7 +42,7 @@ def side_legend(axes: Axes) -> None:
 def flow_chart(flow: pd.DataFrame, analysed: str) -> Figure:
     """One row of the drawing is one unit of height."""
     steps = flow.iloc[1:]
-    figure = Figure(figsize=(7.5, 0.27 * len(steps) + 1.5), layout="none")
+    figure = Figure(figsize=(7.5, 0.27 * len(steps) + 1.5))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(0, 1), ylim=(len(steps) + 3.8, -1.7), xticks=[], yticks=[])
     axes.set_axis_off()
     box = {"boxstyle": "round,pad=0.5", "facecolor": "white", "edgecolor": "black"}
@@ -71,14 +72,10 @@ def centile_chart(cohort: Cohort, centiles: pd.DataFrame, overlay: Curve) -> Fig
     by, women, outcome = centiles.columns[0], cohort.women, cohort.settings.outcome_label
     figure, (axes,) = new_figure(right=2.0)
     cases = women.case == 1
-    others = (
-        f"No {outcome}" if women.case.notna().all() else f"No {outcome} recorded" if cases.any() else "Women"
-    )
+    others = f"No {outcome}" if women.case.notna().all() else f"No {outcome} recorded" if cases.any() else "Women"
     for group, colour, label in ((women[~cases], GREY, others), (women[cases], RED, outcome)):
         if len(group):
-            points(
-                axes, _x(axes, by, group[by]), group.volume_ml, colour, f" {shorten(label, 24)}", len(women)
-            )
+            points(axes, _x(axes, by, group[by]), group.volume_ml, colour, f" {fill(label[:60], 20)}")
     x, marker = _x(axes, by, centiles[by]), "_" if len(centiles) == 1 else ""
     for columns, dashes, label in (
         (["p50_ml"], "-", " Median"),
@@ -86,9 +83,7 @@ def centile_chart(cohort: Cohort, centiles: pd.DataFrame, overlay: Curve) -> Fig
         (["p3_ml", "p97_ml"], ":", " 3rd, 97th centile"),
     ):
         if len(centiles):
-            axes.plot(x, centiles[columns].to_numpy(), color=BLUE, linestyle=dashes, marker=marker)[
-                0
-            ].set_label(label)
+            axes.plot(x, centiles[columns].to_numpy(), color=BLUE, linestyle=dashes, marker=marker)[0].set_label(label)
     if overlay.by == by and len(grid := _grid(women[by], overlay)):
         axes.plot(_x(axes, by, grid), overlay.volume_ml(grid), "-.", color=GREEN, label=f" {overlay.label}")
     axes.set(ylabel=VOLUME, ylim=(0, None))
@@ -105,7 +100,7 @@ def curves_chart(women: pd.DataFrame, curves: Sequence[Curve]) -> Figure:
         grid, colour = _grid(women[by], curve), CURVE_COLOURS[number % len(CURVE_COLOURS)]
         if len(grid):
             x, band = _x(axes, by, grid), curve.centiles_ml(grid)
-            label = f" {shorten(curve.label.split(';')[0] + (')' if ';' in curve.label else ''), 40, placeholder='…')}"
+            label = f" {fill(curve.label[:80], 36)}"
             axes.plot(x, curve.volume_ml(grid), color=colour, linewidth=2, label=label)
             if band:
                 outer = min(band), max(band)
@@ -126,14 +121,10 @@ def week_boxes(women: pd.DataFrame) -> Figure:
         axes.boxplot(
             values, positions=list(groups), widths=0.55, manage_ticks=False, showcaps=False,
             medianprops={"color": BLUE, "linewidth": 2},
-            flierprops={"markersize": 2.5, "markeredgecolor": GREY, "rasterized": len(women) > 20 * MAX_VECTOR_POINTS},
+            flierprops={"markersize": 2.5, "markeredgecolor": GREY},
         )  # fmt: skip
-        axes.set(
-            xlabel="Completed weeks of gestation", ylabel=label, xlim=(min(groups) - 0.6, max(groups) + 0.6)
-        )
-        axes.xaxis.set_major_locator(
-            MultipleLocator(1) if np.ptp(list(groups)) < 8 else MaxNLocator(7, integer=True)
-        )
+        axes.set(xlabel="Completed weeks of gestation", ylabel=label, xlim=(min(groups) - 0.6, max(groups) + 0.6))
+        axes.xaxis.set_major_locator(MultipleLocator(1) if np.ptp(list(groups)) < 8 else MaxNLocator(7, integer=True))
         if column == "mom":
             axes.axhline(0, color=GREY, linewidth=0.8, zorder=0)
     return figure
@@ -147,7 +138,7 @@ def normality_chart(log10_mom: pd.Series) -> Figure:
     histogram.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     histogram.locator_params("x", nbins=5)
     normal = ndtri((np.arange(len(ordered)) + 0.5) / len(ordered))
-    points(quantiles, normal, ordered, BLUE, crowd=min(len(ordered), MAX_VECTOR_POINTS + 1))
+    points(quantiles, normal, ordered, BLUE)
     quantiles.plot(
         normal[[0, -1]], ordered.mean() + ordered.std(ddof=1) * normal[[0, -1]], color="black", linewidth=0.8
     )

@@ -17,7 +17,7 @@ from placvol.cohort import link
 from placvol.cohort.columns import check_columns, wanted_columns
 from placvol.cohort.mom import AXES, AXIS_NAMES, MomModel, load_mom
 from placvol.cohort.record import checksums, settings_record, versions
-from placvol.cohort.select import as_scans
+from placvol.cohort.select import as_scans, screen
 from placvol.cohort.settings import AnalysisSettings, Repeats
 from placvol.errors import PlacvolError
 from placvol.preset import Preset, load_preset
@@ -85,14 +85,17 @@ def analyse(
         *(("curve", path) for path in settings.curves),
         *(("input", path) for path in inputs),
     )
+    record = record or {}
     provenance = {
-        **(record or {}),
+        **record,
         # A median made from drafts or from simulations passes that on to every MoM.
         "provisional": provisional or bool(study.saved and study.saved.provisional),
-        "simulated": bool(study.scans.simulated.any() or (study.saved and study.saved.simulated)),
+        "simulated": bool(
+            record.get("simulated") or study.scans.simulated.any() or (study.saved and study.saved.simulated)
+        ),
         "ga_source": study.clinical.ga_source,
         "sga_definition": study.clinical.sga_definition,
-        "versions": {**(record or {}).get("versions", {}), **versions()},
+        "versions": {**record.get("versions", {}), **versions()},
         "analysis_inputs": checksums(sources),
         "analysis_settings": settings_record(settings),
         "clinical_settings": preset.clinical.model_dump(mode="json"),
@@ -130,7 +133,9 @@ def dry_run(
     mom_model: str | Path | None = None,
 ) -> tuple[Clinical, list[str]]:
     """Read and check every input of `analyse`, and write nothing. Return the clinical table and warnings."""
-    study = _read_study(volumes, clinical, compare, _with_options(pipeline, repeats, mom_model), False)
+    preset = _with_options(pipeline, repeats, mom_model)
+    study = _read_study(volumes, clinical, compare, preset, provisional=False)
+    screen(study.scans, study.clinical.table, preset.analysis)  # raises where the rule for repeats cannot apply
     unmatched = link.unmatched(study.scans.id, study.clinical.table.id)
     return study.clinical, [*study.notes, *link.describe_unmatched(unmatched)]
 
@@ -145,12 +150,10 @@ class _Study:
     notes: list[str]
 
 
-def _with_options(
-    pipeline: str | Path | Preset, repeats: Repeats | None, mom_model: str | Path | None
-) -> Preset:
+def _with_options(pipeline: str | Path | Preset, repeats: Repeats | None, mom_model: str | Path | None) -> Preset:
     preset = load_preset(pipeline)
     given = {name: value for name, value in (("repeats", repeats), ("mom_model", mom_model)) if value}
-    return preset.model_copy(update={"analysis": AnalysisSettings(**(dict(preset.analysis) | given))})
+    return preset.model_copy(update={"analysis": AnalysisSettings.model_validate(dict(preset.analysis) | given)})
 
 
 def _read_study(
@@ -178,9 +181,7 @@ def _read_study(
         frame = table if isinstance(table, pd.DataFrame) else read_volumes(table, preset.clinical)
         notes.extend(frame.attrs.get("notes", ()))
         scans = as_scans(frame, provisional)
-        link.require_rule_for_repeats(
-            scans.id, settings.repeats, "The scans" if frame is table else str(table)
-        )
+        link.require_rule_for_repeats(scans.id, settings.repeats, "The scans" if frame is table else str(table))
         link.require_a_match(
             scans.id, women.id, source if table is volumes else f"{source}, against the comparison volumes"
         )
@@ -201,8 +202,4 @@ def _curves(settings: AnalysisSettings) -> list[Curve]:
 
 
 def _sources(*given: tuple[str, str | Path | pd.DataFrame | None]) -> list[tuple[str, Path | pd.DataFrame]]:
-    return [
-        (role, Path(source) if isinstance(source, str) else source)
-        for role, source in given
-        if source is not None
-    ]
+    return [(role, Path(source) if isinstance(source, str) else source) for role, source in given if source is not None]
