@@ -1,1 +1,1 @@
-"""Volumes, quality checks and statuses."""
+"""From a raw mask to a checked volume and its status."""

@@ -1,0 +1,112 @@
+"""Segment a sonogram with a model folder."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from placvol.convert.interpolation import resize
+from placvol.convert.sonogram import Sonogram
+from placvol.errors import PlacvolError
+from placvol.image import Image
+from placvol.segment.card import Card, model_folder, read_card
+from placvol.segment.dropout import draw_keep
+from placvol.segment.engine import Stage, Tensors, load_stage
+from placvol.segment.preprocess import View
+from placvol.segment.tiles import Tile, tiles
+
+
+@dataclass(frozen=True, eq=False)
+class Segmentation:
+    mask: Image  # before postprocessing; 0, or a label's number from 1
+    positions: dict[str, float]  # the probability of each
+    doubt: float  # the share of the mask that the network expects to have wrong
+    sample_ratios: tuple[float, ...] = ()  # each dropout sample's volume over the mask's
+    attention: Image | None = None
+    uncertainty: Image | None = None  # the SD of the samples' probabilities
+
+    @property
+    def position(self) -> str:
+        return max(self.positions, key=self.positions.__getitem__, default="")
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    card: Card
+    stages: tuple[Stage, ...]
+
+    def segment(self, sonogram: Sonogram, samples: int = 0, seed: int = 0, maps: bool = False) -> Segmentation:
+        """With `samples`, the mean of that many Monte Carlo dropout passes. `maps` adds attention and uncertainty."""
+        card, grid = self.card, sonogram.image.grid
+        view = View.of(sonogram, card.preprocessing)
+        image, fov = view.network_input()
+        keeps = self._keeps(samples, seed)
+        mean = np.zeros((len(card.labels), *image.shape), np.float32)
+        spread, attention = np.zeros(image.shape, np.float32), np.zeros(image.shape, np.float32)
+        sample_voxels, votes = np.zeros(samples), []
+        for tile in tiles(image, fov, card.tiling):
+            first = self.stages[0]
+            tensors = first.run({next(iter(first.inputs)): tile.image[None, None]})
+            if "position" in tensors:
+                votes.append(tensors["position"][0])
+                if maps:
+                    attention[tile.box] = tile.trim(resize(tensors["attention"][0, 0], tile.image.shape))
+            for index, keep in enumerate(keeps if card.labels else ()):
+                probability = self._probability(tile, tensors | keep) * fov[tile.box]
+                mean[:, *tile.box] += probability / len(keeps)
+                if samples:
+                    foreground = probability.sum(axis=0)
+                    spread[tile.box] += foreground**2 / samples
+                    sample_voxels[index] += np.count_nonzero(foreground > card.threshold)
+
+        foreground = mean.sum(axis=0)
+        possible = np.minimum(foreground[foreground > 0.05], 1)
+        has_attention = maps and bool(votes)
+        return Segmentation(
+            Image(view.labels(mean, card.threshold), grid),
+            dict(zip(card.positions, np.mean(votes, axis=0).tolist(), strict=True)) if votes else {},
+            float(np.minimum(possible, 1 - possible).sum() / max(possible.sum(), 1)),
+            tuple(sample_voxels / max(np.count_nonzero(possible > card.threshold), 1)),
+            Image(view.enlarge(attention / attention.max()), grid) if has_attention else None,
+            Image(view.enlarge(np.sqrt(np.abs(spread - foreground**2))), grid) if maps and samples else None,
+        )
+
+    def _keeps(self, samples: int, seed: int) -> list[Tensors]:
+        """The dropout input of each pass. Every tile of a pass gets the same one."""
+        shape = self.stages[-1].inputs.get("keep")
+        if samples and not (shape and self.card.dropout):
+            raise PlacvolError(f"{self.stages[0].path.parent} has no dropout to sample. Set samples to 0.")
+        rate = self.card.dropout if samples else 0
+        keeps = draw_keep(np.random.default_rng(seed), samples or 1, shape[1] if shape else 0, rate)
+        return [{"keep": keep[None]} for keep in keeps]
+
+    def _probability(self, tile: Tile, tensors: Tensors) -> np.ndarray:
+        for stage in self.stages[1:]:
+            tensors = tensors | stage.run(tensors)
+        output = tile.trim(tensors[self.stages[-1].outputs[0]][0])
+        if self.card.output == "sigmoid_logits":
+            output = 0.5 + 0.5 * np.tanh(output / 2)
+        elif self.card.output == "softmax_logits":
+            odds = np.exp(output - output.max(axis=0))
+            output = odds[1:] / odds.sum(axis=0)
+        expected = (len(self.card.labels), *(side.stop - side.start for side in tile.box))
+        if output.shape != expected or not 0 <= output.min() <= output.max() <= 1.001:
+            raise PlacvolError(
+                f"{self.stages[-1].path} does not give a probability for each label and voxel. "
+                "Check output, labels and tiling in its card."
+            )
+        return output
+
+
+def load_model(model: str | Path = "default", threads: int = 0) -> Model:
+    """A bundled model by name, or a folder. With 0 threads, onnxruntime takes one for each core."""
+    folder = model_folder(model)
+    card = read_card(folder)
+    return Model(card, tuple(load_stage(folder / name, threads) for name in card.weights))
+
+
+@cache
+def workers_model(folder: Path, threads: int = 1) -> Model:
+    """Loaded once in each worker, which lives for one run."""
+    return load_model(folder, threads)
