@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from . import options
+from .outcomes import say
 
 
 @click.command()
@@ -26,17 +27,12 @@ def inspect(scans: tuple[Path, ...]) -> None:
         else:
             verdict = f"needs review ({';'.join(inspection.reasons)})" if inspection.reasons else "usable"
             usable += 1
-        _echo(f"{inspection.source.id}: {verdict}")
+        say(f"{inspection.source.id}: {verdict}")
         for label, text in lines:
-            _echo(f"  {label:<19}{text}")
+            say(f"  {label:<19}{text}")
         click.echo()
     for note in found.notes:
-        _echo(note)
+        say(note)
     click.echo(f"{usable} of {len(found.sources)} scans can be read. Other files ignored: {found.ignored}.")
     if not usable:
         raise click.exceptions.Exit(1)
-
-
-def _echo(line: str) -> None:
-    """A file's name can hold escape sequences, which a terminal would obey."""
-    click.echo("".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line))

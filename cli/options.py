@@ -12,10 +12,19 @@ scans = click.argument("scans", nargs=-1, required=True, type=EXISTING)
 output_folder = click.option(
     "-o", "--output", required=True, type=click.Path(file_okay=False, path_type=Path), help="Folder to write."
 )
+output_image = click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(path_type=Path),
+    help="File to write; for a folder, a folder.",
+)
 pipeline = click.option(
     "--pipeline", default="default", show_default=True, help="A preset's name, or your own TOML file."
 )
-model = click.option("--model", type=EXISTING_FOLDER, help="A model folder. [default: the preset's]")
+model = click.option(
+    "--model", metavar="MODEL", help="A model folder, or a bundled model's name. [default: the preset's]"
+)
 jobs = click.option("--jobs", type=click.IntRange(min=1), help="Scans at a time. [default: one per core]")
 provisional = click.option(
     "--provisional",

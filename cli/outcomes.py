@@ -1,0 +1,38 @@
+"""Telling the user what became of each input."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from placvol.study.outcome import Outcome
+
+
+def say(line: str, err: bool = False) -> None:
+    """A file's name can hold escape sequences, which a terminal would obey."""
+    click.echo("".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line), err=err)
+
+
+def report(outcomes: Sequence["Outcome"], output: Path) -> None:
+    """Exits with status 1 if no input gave a result."""
+    for each in outcomes:
+        if each.status == "failed":
+            say(f"{each.id} failed ({each.reason}): {each.message}", err=True)
+        elif len(outcomes) == 1 or each.message:
+            volume = f"{each.volume_ml:.1f} mL" if each.volume_ml is not None else ""
+            facts = (
+                volume,
+                each.position,
+                each.status,
+                each.reason,
+                "simulated" * each.simulated,
+                each.message,
+            )
+            if any(facts):
+                say(f"{each.id}: {', '.join(filter(None, facts))}")
+    done = sum(each.status != "failed" for each in outcomes)
+    say(f"{done} of {len(outcomes)} done: {output}")
+    if not done:
+        raise click.exceptions.Exit(1)

@@ -1,0 +1,72 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from . import options
+from .outcomes import say
+from .progress import progress_bar
+
+if TYPE_CHECKING:
+    from placvol.study.run import Study
+
+_FAILURES_SHOWN = 10
+
+
+@click.command()
+@options.scans
+@options.output_folder
+@click.option("--clinical", type=options.EXISTING_FILE, help="The table of gestational ages and outcomes.")
+@click.option("--reference", type=options.EXISTING, help="Your own masks, or a table of volumes, to validate on.")
+@click.option("--validated-by", type=options.EXISTING_FOLDER, help="An earlier study whose validation passed.")
+@options.provisional
+@options.pipeline
+@options.model
+@click.option(
+    "--subject-from",
+    default="name",
+    show_default=True,
+    metavar="name|folder|REGEX",
+    help="How a scan names its woman.",
+)
+@options.repeats
+@click.option("--rehash", is_flag=True, help="Read every file again, even if its size and time are unchanged.")
+@options.jobs
+def run(scans: tuple[Path, ...], output: Path, **settings: Any) -> None:
+    """Turn scans into volumes, and with a clinical table into MoMs, a ROC curve and a report.
+
+    SCANS are files, folders or a manifest table. Run the same command again to resume, or to add scans.
+
+    Example: placvol run scans/ --clinical cohort.csv --reference masks/ -o study/
+    """
+    from placvol.study.run import run
+
+    if settings["reference"] and settings["validated_by"]:
+        raise click.UsageError("Give --reference or --validated-by, not both.")
+    with progress_bar() as progress:
+        study = run(scans, output, progress=progress, warn=lambda text: say(f"Warning: {text}", err=True), **settings)
+    summarise(study)
+
+
+def summarise(study: "Study") -> None:
+    """Exits with status 1 if no scan gave a volume."""
+    volumes, analysis = study.volumes, study.analysis
+    failed = volumes[volumes["status"] == "failed"]
+    for row in failed.head(_FAILURES_SHOWN).itertuples():
+        say(f"{row.id} failed ({row.reason}): {row.message}", err=True)
+    if len(failed) > _FAILURES_SHOWN:
+        say(f"{len(failed) - _FAILURES_SHOWN} more failed; see volumes.csv.", err=True)
+    counts = ", ".join(f"{count} {status}" for status, count in volumes["status"].value_counts().items())
+    simulated = " The scans are simulated." if volumes["simulated"].any() else ""
+    say(f"Scans: {len(volumes)} ({counts}). Other files ignored: {study.ignored_files}.{simulated}")
+    say(study.validation.summary)
+    if analysis and analysis.n:
+        sga = "" if analysis.n_sga is None else f", {analysis.n_sga} with SGA"
+        auc = "" if analysis.auc is None else f" AUC {analysis.auc:.2f}"
+        limits = " (95% CI {:.2f} to {:.2f})".format(*analysis.auc_ci) if analysis.auc_ci else ""
+        say(f"{'PROVISIONAL. ' * analysis.provisional}Women analysed: {analysis.n}{sga}.{auc}{limits}")
+    say(f"Report: {study.report}")
+    if study.next_step:
+        say(f"Next: {study.next_step}")
+    if len(failed) == len(volumes):
+        raise click.exceptions.Exit(1)

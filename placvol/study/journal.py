@@ -1,0 +1,66 @@
+"""What is known of each scan, kept line by line as it is learnt, so that a run resumes where it stopped."""
+
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from placvol.errors import ScanError
+from placvol.files import checksum, write_text
+from placvol.read.discover import data_files
+
+
+@dataclass(frozen=True)
+class Record:
+    """A scan's result before the study's own checks: validation, duplicates and gestational age."""
+
+    id: str
+    key: str  # of the model and the settings
+    file_state: str
+    sha256: str
+    mask_state: str = ""
+    reasons: tuple[str, ...] = ()
+    message: str = ""
+    volume_ml: float | None = None  # None when the scan failed
+    volume_low_ml: float | None = None
+    volume_high_ml: float | None = None
+    position: str = ""
+    position_probability: float | None = None
+    doubt: float | None = None
+    scanner: str = ""
+    fingerprint: str = ""
+
+    def failed(self, code: str, message: str) -> Self:
+        return replace(self, reasons=(code,), message=message)
+
+    def line(self) -> str:
+        return json.dumps(vars(self)) + "\n"
+
+
+def file_state(path: Path) -> str:
+    """Sizes and modification times: while they stay the same, the file is not read again."""
+    with suppress(OSError, ScanError):
+        return " ".join(f"{stat.st_size}@{stat.st_mtime_ns}" for stat in map(Path.stat, data_files(path)))
+    return ""
+
+
+def content_hash(path: Path) -> str:
+    with suppress(OSError, ScanError):
+        return "+".join(checksum(file) for file in data_files(path) if file.is_file())
+    return ""
+
+
+def read_journal(path: Path) -> dict[str, Record]:
+    """The latest record of each id. A line cut short by a crash is skipped, so its scan is redone."""
+    records = {}
+    for line in path.read_bytes().splitlines() if path.exists() else ():
+        with suppress(ValueError, TypeError):
+            record = Record(**json.loads(line))
+            records[record.id] = replace(record, reasons=tuple(record.reasons))
+    return records
+
+
+def write_journal(path: Path, records: Iterable[Record]) -> None:
+    write_text(path, "".join(record.line() for record in records))
