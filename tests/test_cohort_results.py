@@ -244,7 +244,7 @@ def test_two_sets_of_volumes_are_paired_by_woman():
     assert tables["comparison_agreement"].set_index("measure").value["Geometric mean ratio"] == approx(0.8)
     row = tables["comparison_auc"].iloc[0]
     assert (row.n, row.difference) == (140, 0) and row.auc > 0.6
-    assert "Only 2 women" in results_of(volumes[:30], women, comparison=volumes[28:]).omitted["comparison"]
+    assert "Too few women (2)" in results_of(volumes[:30], women, comparison=volumes[28:]).omitted["comparison"]
 
 
 @pytest.mark.parametrize(

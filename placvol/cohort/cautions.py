@@ -38,7 +38,7 @@ def cautions(cohort: Cohort, auc: Estimate, tables: Mapping[str, pd.DataFrame]) 
 def _of_scans(cohort: Cohort) -> Iterator[str]:
     women, everyone = cohort.women, len(one_scan_each(cohort))
     if (lost := 1 - len(cohort.analysed) / everyone) > MOST_EXCLUDED:
-        yield (f"{lost:.0%} of the scanned women are excluded, which can bias the result. See Who was analysed.")
+        yield f"{lost:.0%} of the scanned women are excluded, which can bias the result. See Who was analysed."
     if trained := cohort.analysed.used_in_training.sum():
         yield (
             f"The segmentation model was trained on the scans of {trained:,} analysed women, so their volumes"
@@ -66,7 +66,7 @@ def _of_median(cohort: Cohort) -> Iterator[str]:
     if model is None:
         return
     if model.n < SMALL_REFERENCE:
-        yield (f"The median rests on only {model.n} women, so MoMs are rough and the outer centiles unreliable.")
+        yield f"The median rests on only {model.n} women, so MoMs are rough and the outer centiles unreliable."
     if model.degree == 0:
         yield f"The whole reference group has the same {model.by}, so the median is one number."
     if model.by == "ga_days" and model.degree == 1 and np.ptp(model.valid) > LINEAR_SPAN_DAYS:
@@ -79,11 +79,11 @@ def _of_median(cohort: Cohort) -> Iterator[str]:
     low, middle, high = women.log10_mom.quantile([0.25, 0.5, 0.75])
     outliers = women.id[abs(women.log10_mom - middle) > max(OUTLIER_SDS * (high - low) / (2 * ndtri(0.75)), 0.5)]
     if len(outliers):
-        yield (f"These volumes are far from the rest, and are still in the analysis. Check them: {some(outliers)}.")
+        yield f"These volumes are far from the rest, and are still in the analysis. Check them: {some(outliers)}."
     if not cohort.is_fitted_here:
         centre, tolerance = median(women.mom[women.in_reference]), cohort.settings.drift_tolerance
         if centre.high < 1 - tolerance or centre.low > 1 + tolerance:
-            yield (f"The saved model does not fit this cohort: the median MoM is {centre.value:.2f}, and should be 1.")
+            yield f"The saved model does not fit this cohort: the median MoM is {centre.value:.2f}, and should be 1."
 
 
 def _of_prediction(cohort: Cohort, auc: Estimate, tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
@@ -101,4 +101,4 @@ def _of_prediction(cohort: Cohort, auc: Estimate, tables: Mapping[str, pd.DataFr
         yield "The AUC is under 0.5: here the cases had the larger placentas. Check how the outcome is coded."
     for model in tables.get("models", pd.DataFrame()).itertuples():
         if model.terms > 1 and (fewer := min(model.cases, model.n - model.cases)) < CASES_PER_TERM * model.terms:
-            yield (f"The {model.model} model has {model.terms} terms for {fewer} events. Quote its corrected AUC.")
+            yield f"With {model.terms} terms for {fewer} events, the {model.model} model is probably overfitted."

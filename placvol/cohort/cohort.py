@@ -105,14 +105,13 @@ def reference_groups(women: pd.DataFrame, settings: AnalysisSettings) -> Iterato
 
 
 def _fit(women: pd.DataFrame, settings: AnalysisSettings) -> tuple[MomModel | None, pd.Series, str]:
-    refused, reason = [], ""
+    note = reason = ""
     for group, description in reference_groups(women, settings):
         try:
             model = fit_mom(women, group, description, settings)
         except NotEstimable as error:
-            refused.append(description)
             reason = str(error)
-            continue
-        note = f"The median is that of {description}, as it could not be fitted to {refused[0]}." if refused else ""
-        return model, group, note
+            note = note or f"The reference group should be {description}. {reason}"
+        else:
+            return model, group, note and f"{note} It is fitted to {description}."
     return None, pd.Series(False, women.index), reason

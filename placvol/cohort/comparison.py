@@ -22,7 +22,7 @@ def paired_cohorts(
     second = build_cohort(others, women, main.settings, saved)
     shared = women[women.id.isin(main.women.id) & women.id.isin(second.women.id)]
     if len(shared) < MIN_PAIRS:
-        raise NotEstimable(f"Only {len(shared)} women have a usable volume in both tables.")
+        raise NotEstimable(f"Too few women ({len(shared)}) have a usable volume in both tables.")
     first, second = (
         build_cohort(table.sort_values("id", kind="stable"), shared, main.settings, saved) for table in (scans, others)
     )

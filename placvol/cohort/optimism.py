@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg.lapack import sposv
 
 from placvol.cohort.estimate import NotEstimable
 from placvol.cohort.mom import marker
@@ -44,11 +45,13 @@ def newton(terms: np.ndarray, cases: np.ndarray, start: np.ndarray, offset: np.n
     coefficients, log_odds = start, start @ terms + offset
     for _ in range(MAX_STEPS):
         risk = _expit(log_odds)
-        step = np.linalg.solve((terms * (risk * (1 - risk))) @ terms.T, terms @ (cases - risk))
+        _, step, singular = sposv((terms * (risk - risk * risk)) @ terms.T, terms @ (cases - risk))
+        if singular:
+            break
         change = step @ terms
         coefficients, log_odds = coefficients + step, log_odds + change
-        # What is left after this step is about its square. Under separation, steps stay near 1.
-        if abs(change).max() < 0.01:
+        # What is left after this step is under its square. Under separation, steps stay near 1.
+        if abs(change).max() < 0.05:
             return coefficients
     raise np.linalg.LinAlgError("no finite estimate")
 
@@ -73,7 +76,7 @@ def validate(
     The last term is the marker, which `refit_marker` makes afresh from the women drawn. With
     `marker_alone` the AUC is that of a small marker, which a fitted slope would silently flip.
     """
-    # Single precision halves the time, and its error is far below that of the resampling.
+    # Single precision is faster, and its error is far below that of the resampling.
     terms, outcome, coefficients = (np.array(each, np.float32, order="C") for each in (terms, cases, coefficients))
     position = np.where(in_model, np.cumsum(in_model) - 1, -1)
     calibration_terms = np.ones((2, len(cases)), np.float32)

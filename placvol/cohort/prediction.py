@@ -83,7 +83,7 @@ def nested_models(cohort: Cohort) -> list[Model]:
     women = cohort.analysed[is_complete(cohort.analysed, settings.predictors)]
     cases = women.case.to_numpy() == 1
     if min(cases.sum(), (~cases).sum()) < 2:
-        raise NotEstimable(f"Only {len(women):,} women, {cases.sum():,} of them cases, have every predictor.")
+        raise NotEstimable(f"Too few women have every predictor ({len(women):,}, with {cases.sum():,} cases).")
     covariates = tuple(covariate(women[column], settings) for column in settings.predictors)
     baseline = design(women, covariates)
     designs = {BASELINE: baseline, COMBINED: baseline.join(women[settings.mom_scale])}

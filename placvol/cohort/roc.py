@@ -36,7 +36,9 @@ def _share_below(values: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 
 def area(risk: np.ndarray, cases: np.ndarray) -> float:
-    return float(_share_below(risk[cases], risk[~cases]).mean())
+    # Sorted values are found faster, and the bootstrap calls this thousands of times.
+    below = _share_below(np.sort(risk[cases]), risk[~cases])
+    return float(below.sum() / len(below))
 
 
 def _placements(risk: np.ndarray, cases: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

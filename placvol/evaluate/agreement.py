@@ -63,7 +63,7 @@ def icc(ratings: ArrayLike) -> Estimate:
 
 def bland_altman(first: ArrayLike, second: ArrayLike, *, ratios: bool = False) -> BlandAltman:
     """Bias and 95% limits of agreement (Bland and Altman 1999). `ratios` needs positive values."""
-    pairs = _finite([first, second])
+    pairs = np.stack([_finite(first), _finite(second)])
     if ratios and (pairs <= 0).any():
         raise ValueError("Ratios need positive measurements.")
     differences = np.log(pairs[0] / pairs[1]) if ratios else pairs[0] - pairs[1]
@@ -85,7 +85,7 @@ def wilcoxon(first: ArrayLike, second: ArrayLike) -> Wilcoxon:
     """The signed-rank test as R's `wilcox.test(exact=FALSE)`: zeros dropped, continuity corrected."""
     from scipy import stats  # slow to import, and nothing else here needs it
 
-    pairs = _finite([first, second])
+    pairs = np.stack([_finite(first), _finite(second)])
     # Rounded so that 0.3 - 0.2 ties with 0.2 - 0.1.
     differences = np.round(pairs[0] - pairs[1], 10)
     n, nonzero = len(differences), differences[differences != 0]

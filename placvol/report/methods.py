@@ -46,7 +46,7 @@ def _data(cohort: Cohort, record: Mapping[str, Any]) -> Iterator[str]:
             else f"Of the placental volumes, {external:,} were measured externally."
         )
     if (cohort.scans.status != "").any():
-        yield ("Scans that failed, were rejected or were flagged by a quality check and not accepted were excluded.")
+        yield "Scans that failed, were rejected or were flagged by a quality check and not accepted were excluded."
     if cohort.scans.id.duplicated().any():
         rule = "the mean of her usable volumes" if settings.repeats == "mean" else f"her {settings.repeats} scan"
         yield f"A woman with several scans contributed {rule}."
@@ -117,7 +117,7 @@ def _checks(results: Results) -> Iterator[str]:
         )
     if "comparison_auc" in tables:
         yield "The two AUCs were compared by DeLong's paired test."
-    if "drift" in tables:
+    if "drift" in tables and tables["drift"].n.any():
         yield (
             f"Drift was examined as the median MoM by {_and(list(tables['drift'].factor.unique()))}, with "
             "Hettmansperger-Sheather intervals."

@@ -105,7 +105,7 @@ def curves_chart(women: pd.DataFrame, curves: Sequence[Curve]) -> Figure:
             if band:
                 outer = min(band), max(band)
                 lines = axes.plot(x, band[outer[0]], ":", x, band[outer[1]], ":", color=colour)
-                lines[0].set_label(" its centiles {:g} and {:g}".format(*outer))
+                lines[0].set_label(" Its centiles {:g} and {:g}".format(*outer))
     axes.set(ylabel=VOLUME, ylim=(0, None))
     side_legend(axes)
     return figure
