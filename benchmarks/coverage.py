@@ -52,7 +52,7 @@ def one_cohort(n, prevalence, seed):
     checks = {
         "AUC": (roc.auc(-marker, cases), auc),
         "Difference of paired AUCs": (roc.compare_aucs(-marker, -second, cases).difference, auc - second_auc),
-        "Odds ratio per halving, or per SD": (
+        "Odds ratio per halving": (
             logistic.odds_ratio("marker", HALVING),
             np.exp(-SHIFT / SD * HALVING),
         ),

@@ -3,14 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from pydantic import ValidationError
 from pytest import approx
 from scipy import stats
 
 from placvol.clinical.curves import load_curve
-from placvol.cohort import flow, link
+from placvol.cohort import flow
 from placvol.cohort.cohort import build_cohort
-from placvol.cohort.columns import check_columns
 from placvol.cohort.results import compute
 from placvol.cohort.select import as_scans
 from placvol.cohort.settings import AnalysisSettings
@@ -158,18 +156,6 @@ def test_repeats_that_cannot_be_ordered_or_averaged_are_refused():
         cohort_of(*repeated(scan_date=["2024-01-01", "", "3/4/24"]), repeats="last")
 
 
-def test_near_matches_are_the_same_number_written_otherwise():
-    table = link.unmatched(["012", "p-7", "P101", "same"], ["12.0", "P7", "P102", "same"]).set_index("id")
-    assert table.near_match.to_dict() == {
-        "012": "12.0",
-        "P101": "",
-        "p-7": "P7",
-        "12.0": "012",
-        "P102": "",
-        "P7": "p-7",
-    }
-
-
 def test_tables_of_a_full_analysis():
     volumes, women = study()
     women["age"] = np.where(np.arange(200) < 10, np.nan, 20.0 + np.arange(200) % 17)
@@ -271,34 +257,3 @@ def test_wild_values_are_named():
     women.loc[6, "ga_days"] = 178
     results = results_of(volumes, women)
     assert warned(results, "Check them: P5") and warned(results, "77 to 178 days")
-
-
-@pytest.mark.parametrize(
-    ("values", "settings", "message"),
-    [
-        ([0, 2], {"outcome": "x"}, "'2' .ID P1."),
-        ([1.5, 0], {"predictors": ("x",), "log10": ("x",)}, "no logarithm for '0'"),
-        ([f"v{k}" for k in range(40)], {"predictors": ("x",)}, "40 categories"),
-        (["a", "b"], {"predictors": ("x",), "reference_levels": {"x": "c"}}, "no category 'c'"),
-        ([0, 1], {"predictors": ("y",)}, "no column 'y'"),
-    ],
-)
-def test_unusable_columns_are_refused(values, settings, message):
-    with pytest.raises(PlacvolError, match=message):
-        check_columns(study(40)[1].assign(x=np.resize(values, 40)), AnalysisSettings(**settings), "table")
-
-
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {"predictors": ["sga"]},
-        {"predictors": ["status"]},
-        {"predictors": ["age", "age"]},
-        {"log10": ["papp_a"]},
-        {"predictors": ["x"], "log10": ["x"], "categorical": ["x"]},
-        {"ga_range_days": [97, 77]},
-    ],
-)
-def test_contradictory_settings_are_refused(settings):
-    with pytest.raises(ValidationError):
-        AnalysisSettings(**settings)

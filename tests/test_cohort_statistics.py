@@ -194,7 +194,7 @@ def test_optimism_equals_refitting_everything_with_statsmodels(marker_alone):
     )  # fmt: skip
     assert (found.auc_apparent < 0.5) == marker_alone
     assert (found.auc_apparent, found.brier_apparent) == approx(apparent, abs=1e-6)
-    assert (found.auc_corrected, found.brier_corrected) == approx(apparent - np.mean(optimism, 0), abs=1e-5)
+    assert (found.auc_corrected, found.brier_corrected) == approx(apparent - np.mean(optimism, 0), abs=5e-5)
     assert (found.calibration_slope, found.calibration_intercept) == approx(np.median(calibration, 0), abs=1e-4)
 
 

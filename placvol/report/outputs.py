@@ -65,7 +65,7 @@ def write_analysis(
     write_page(
         folder / "report.html",
         f"Placental volume study{f' ({stamp.lower()})' if stamp else ''}",
-        analysis_sections(results, figures, record, methods, warnings, sections),
+        analysis_sections(results, figures, _plain(record), methods, warnings, sections),
         [banner for mark, banner in (("provisional", PROVISIONAL), ("simulated", SIMULATED)) if mark in marks],
     )
     summary = _plain(_summary(results, record, warnings, methods))

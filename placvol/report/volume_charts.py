@@ -138,7 +138,8 @@ def normality_chart(log10_mom: pd.Series) -> Figure:
     histogram.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     histogram.locator_params("x", nbins=5)
     normal = ndtri((np.arange(len(ordered)) + 0.5) / len(ordered))
-    points(quantiles, normal, ordered, BLUE)
+    # Never faint, since the few points in the tails are what this plot is for.
+    quantiles.plot(normal, ordered, ".", color=BLUE, markersize=4, rasterized=len(ordered) > MAX_VECTOR_POINTS)
     quantiles.plot(
         normal[[0, -1]], ordered.mean() + ordered.std(ddof=1) * normal[[0, -1]], color="black", linewidth=0.8
     )
