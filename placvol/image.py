@@ -71,9 +71,9 @@ class Image:
         image.SetDirection(self.grid.direction)
         return image
 
-    def volume_ml(self, within: np.ndarray | None = None) -> float:
-        """The volume of a mask, or of its part `within` another."""
-        return np.count_nonzero(self.array if within is None else self.array & within) * self.grid.voxel_ml
+    def volume_ml(self) -> float:
+        """The volume of a mask."""
+        return int(np.count_nonzero(self.array)) * self.grid.voxel_ml
 
     def crop(self, box: Box) -> "Image":
         return Image(self.array[box], self.grid.crop(box))

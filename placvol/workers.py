@@ -4,12 +4,14 @@ Python's own pools give up on every task when one worker dies, cannot stop a tas
 caller's script on Windows and macOS. These workers are plain child processes that talk over pipes.
 """
 
+import errno
 import os
 import pickle
 import queue
 import subprocess
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
@@ -93,7 +95,7 @@ def in_workers(
     jobs: int | None = None,
     time_limit_s: float = 3600,
 ) -> Iterator[tuple[int, Result | Lost]]:
-    """Yield each item's index and result as it is ready. An exception in `function` is raised here."""
+    """Yield each item's index and result as it is ready. See `_as_answer` for exceptions."""
     workers = [_Worker() for _ in range(min(jobs or usable_cores(), len(items)))]
     idle: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
     for worker in workers:
@@ -135,6 +137,18 @@ def all_in_workers(
     return [results[index] for index in range(len(items))]
 
 
+def _as_answer(error: Exception) -> Exception | Lost:
+    """A wrong setting or a full disk would fail every item, and is raised. Anything else loses just this one."""
+    if isinstance(error, OSError) and error.errno == errno.ENAMETOOLONG:
+        return Lost("name_too_long", "Its name is too long for an output file. Shorten it.")
+    if isinstance(error, PlacvolError | OSError):
+        return error
+    if isinstance(error, MemoryError):
+        return Lost("out_of_memory", "Memory ran out. Use fewer jobs.")
+    place = traceback.extract_tb(error.__traceback__)[-1]  # the error's own text could quote the file
+    return Lost("internal_error", f"{type(error).__name__} in {place.name}, line {place.lineno}. Please report it.")
+
+
 def serve() -> None:
     """A worker's life: answer calls until the parent closes the pipe or dies."""
     answers = os.fdopen(os.dup(1), "wb")
@@ -154,6 +168,6 @@ def serve() -> None:
             function, item = pickle.loads(calls.get())
             result = function(item)
         except Exception as error:
-            result = error
+            result = _as_answer(error)
         pickle.dump(result, answers)
         answers.flush()

@@ -25,9 +25,7 @@ class Ellipsoid:
         return 4 / 3 * math.pi * math.prod(self.radii_mm) / 1000
 
     def contains(self, *xyz):
-        return (
-            sum(((p - c) / r) ** 2 for p, c, r in zip(xyz, self.centre_mm, self.radii_mm, strict=True)) <= 1
-        )
+        return sum(((p - c) / r) ** 2 for p, c, r in zip(xyz, self.centre_mm, self.radii_mm, strict=True)) <= 1
 
 
 SPHERE = Ellipsoid()
@@ -118,9 +116,7 @@ def base_file(probe=BASE_PROBE, ellipsoids=(SPHERE,), background=20):
 
 
 def compressed_file():
-    return stream(
-        base_records() | {GREY: None, (0xD100, 1): b"WTCompression", (0xD100, 2): bytes(range(256))}
-    )
+    return stream(base_records() | {GREY: None, (0xD100, 1): b"WTCompression", (0xD100, 2): bytes(range(256))})
 
 
 def wrapper(payload, *, creator="KRETZ_US", block=0x11, syntax="1.2.840.10008.1.2.1", frames=1, **attributes):

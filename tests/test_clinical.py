@@ -193,9 +193,7 @@ def test_declared_units_and_codes(clinical):
         weight_unit="kg",
         codes={"sex": {"1": "male", "2": "female"}},
     )
-    assert_array_equal(
-        result.table[["birthweight_g", "birth_ga_days", "sga"]], [[2850, 280, 1], [2850, 280, 0]]
-    )
+    assert_array_equal(result.table[["birthweight_g", "birth_ga_days", "sga"]], [[2850, 280, 1], [2850, 280, 0]])
 
 
 def test_an_empty_outcome_column_is_no_outcome(clinical):
@@ -246,9 +244,7 @@ def test_an_undeclared_code_is_not_taken_for_a_value(clinical, code):
     assert clinical(text, ["parity"], limits={"parity": (-99, 999)}).table["parity"][3] == code
 
 
-@pytest.mark.parametrize(
-    "settings", [{"encoding": "klingon"}, {"limits": {"bmi": (9, 1)}}, {"sga_centile": 7}]
-)
+@pytest.mark.parametrize("settings", [{"encoding": "klingon"}, {"limits": {"bmi": (9, 1)}}, {"sga_centile": 7}])
 def test_bad_settings(settings):
     with pytest.raises(ValidationError):
         ClinicalSettings(**settings)

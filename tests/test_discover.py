@@ -93,9 +93,7 @@ def test_the_output_folder_is_skipped(tmp_path, make):
 
 @posix_only
 def test_links_pipes_and_strange_names(tmp_path, make):
-    make(
-        "elsewhere/x.vol", "in/new\nline.vol", os.fsdecode(b"in/\xff.vol"), "in/..\\up.vol", "in/b\\..\\c.vol"
-    )
+    make("elsewhere/x.vol", "in/new\nline.vol", os.fsdecode(b"in/\xff.vol"), "in/..\\up.vol", "in/b\\..\\c.vol")
     (tmp_path / "in/linked").symlink_to(tmp_path / "elsewhere")
     (tmp_path / "in/loop").symlink_to(tmp_path / "in")
     (tmp_path / "in/dead.vol").symlink_to(tmp_path / "gone")
@@ -169,3 +167,9 @@ def test_manifest_mistakes(make):
         find_scans([make("list.csv", content=b"image,id\n,p1\n")])
     with pytest.raises(PlacvolError, match="to both"):
         find_scans([make(f"{name}.csv", content=f"image,id\n{name}.vol,p1\n".encode()) for name in "ab"])
+
+
+def test_numbered_scans_come_in_counting_order(tmp_path):
+    for name in "scan_10", "scan_2", "scan_1":
+        (tmp_path / f"{name}.vol").touch()
+    assert [source.id for source in find_scans([tmp_path]).sources] == ["scan_1", "scan_2", "scan_10"]

@@ -23,9 +23,7 @@ def inspect(*paths):
 
 def test_every_file_is_described_or_explained(tmp_path):
     records = base_records() | {(0x0130, 1): b"RAB6-D\0", (0x0110, 2): b"SECRET\0"}
-    (tmp_path / "cine").write_bytes(
-        wrapper(stream(records | {CINE: records[GREY] * 2}), PatientName="SECRET")
-    )
+    (tmp_path / "cine").write_bytes(wrapper(stream(records | {CINE: records[GREY] * 2}), PatientName="SECRET"))
     (tmp_path / "export.vol").write_bytes(stream(cartesian_records() | {(0x0010, 0x0022): doubles(0.3)}))
     (tmp_path / "wavelet.vol").write_bytes(compressed_file())
     (tmp_path / "notes.txt").write_text("text")

@@ -70,9 +70,7 @@ def bright_object(scan):
     r, theta, phi = fan.radius_mm, fan.theta_rad[:, None], fan.phi_rad[:, None, None]
     steps = np.gradient(r) * np.gradient(theta, axis=0) * np.gradient(phi, axis=0)
     weights = (scan.voxels > 110) * r * (r * np.cos(theta) - fan.axis_mm) * steps
-    return weights.sum() / 1000, [
-        (axis * weights).sum() / weights.sum() for axis in fan.position_mm(r, theta, phi)
-    ]
+    return weights.sum() / 1000, [(axis * weights).sum() / weights.sum() for axis in fan.position_mm(r, theta, phi)]
 
 
 def assert_holds(scan, ellipsoid):
@@ -119,9 +117,7 @@ def test_off_centre_beams_are_reported(read, degrees, reasons):
 
 
 def test_records_may_come_in_any_order_among_separators(read):
-    records = (
-        record(tag, BASE[tag]) + record((tag[0], 0xFFFF), bytes(4)) for tag in sorted(BASE, reverse=True)
-    )
+    records = (record(tag, BASE[tag]) + record((tag[0], 0xFFFF), bytes(4)) for tag in sorted(BASE, reverse=True))
     assert_holds(read(MAGIC + b"".join(records) + END), SPHERE)
 
 
@@ -161,9 +157,7 @@ def test_a_second_voxel_size_is_flagged_and_not_used(read):
 
 
 def test_a_cine_is_measured_on_its_still_and_says_so(read):
-    cine = b"".join(
-        base_records(ellipsoids=[replace(SPHERE, radii_mm=(r, r, r))])[GREY] for r in (10, 15, 25)
-    )
+    cine = b"".join(base_records(ellipsoids=[replace(SPHERE, radii_mm=(r, r, r))])[GREY] for r in (10, 15, 25))
     scan = read(BASE | {CINE: cine})
     assert_holds(scan, SPHERE)
     assert "cine of 3 volumes" in scan.notes[0] and scan.reasons == ()

@@ -15,9 +15,7 @@ from placvol.read.scan import Fan
 
 MUTANTS = 100
 IDENTIFIERS = dict.fromkeys([(0x0110, 1), (0x0110, 2), (0x0110, 3), (0x0120, 1), (0x0140, 3)], b"SECRET\0")
-SMALL = stream(
-    base_records(Probe(6, theta=np.linspace(-0.5, 0.5, 5), phi=np.linspace(-0.5, 0.5, 4))) | IDENTIFIERS
-)
+SMALL = stream(base_records(Probe(6, theta=np.linspace(-0.5, 0.5, 5), phi=np.linspace(-0.5, 0.5, 4))) | IDENTIFIERS)
 PATIENT = {
     "PatientName": "SECRET",
     "PatientID": "SECRET",

@@ -76,9 +76,7 @@ def test_whole_published_tables(shared_data):
         assert brackets(load_standard("intergrowth"), grams, newborn["ga_days"], male, centile, 15)
     for centile in (3, 10, 50, 90, 97):
         assert brackets(fmf_fetal(), fmf[f"p{centile}"], fmf["ga_days"], 0, centile, 1)
-        assert brackets(
-            load_standard("hadlock"), hadlock[f"p{centile}"], hadlock["ga_weeks"] * 7, 0, centile, 3
-        )
+        assert brackets(load_standard("hadlock"), hadlock[f"p{centile}"], hadlock["ga_weeks"] * 7, 0, centile, 3)
     dating = pd.read_csv(folder / "check_intergrowth_crl_to_ga.csv")
     days = dating["p50"].str.split("+", expand=True).astype(int) @ [7, 1]
     assert_array_equal(load_dating("intergrowth").ga_days(dating["crl_mm"]).round(), days)

@@ -12,9 +12,11 @@ def misbehave(order):
         os._exit(7)
     if order == "hang":
         time.sleep(600)
+    if order == "bug":
+        raise KeyError("Secret")
     if order == "raise":
         raise PlacvolError("as asked")
-    print("noise on the standard output")
+    os.write(1, b"noise")
     return os.getpid()
 
 
@@ -26,6 +28,11 @@ def test_a_worker_that_dies_or_hangs_loses_only_its_item():
     }
     assert "status 7" in results[2].message
     assert results[0] == results[1] != results[3] != results[5]
+
+
+def test_a_bug_loses_one_item_and_quotes_nothing():
+    (_, lost), (_, result) = in_workers(misbehave, ["bug", "ok"], jobs=1)
+    assert lost.code == "internal_error" and "Secret" not in lost.message and result > 0
 
 
 def test_an_error_is_raised_in_the_caller_and_stops_the_other_workers():

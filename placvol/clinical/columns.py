@@ -20,9 +20,7 @@ _USUAL_CODES = {sign * code for sign in (1, -1) for code in (9, 77, 88, 99, 777,
 
 
 def sga_flag(records: Records) -> pd.Series:
-    return _coded(
-        records, "sga", _SGA, 'is not 0/1 or no/yes. Correct it, or declare it: `codes.sga = {2 = "no"}`.'
-    )
+    return _coded(records, "sga", _SGA, 'is not 0/1 or no/yes. Correct it, or declare it: `codes.sga = {2 = "no"}`.')
 
 
 def is_male(records: Records) -> pd.Series:

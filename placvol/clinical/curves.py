@@ -20,9 +20,7 @@ from placvol.tables.numbers import is_missing
 from placvol.tables.read import column_name
 
 BAND_CENTILES = (5.0, 10.0, 50.0, 90.0, 95.0)
-_CENTILE_HEADER = re.compile(
-    r"(?:p|c|(?:per)?centile)?_?(\d\d?(?:_\d)?)(?:st|nd|rd|th)?(?:_(?:per)?centile)?(?:_ml)?"
-)
+_CENTILE_HEADER = re.compile(r"(?:p|c|(?:per)?centile)?_?(\d\d?(?:_\d)?)(?:st|nd|rd|th)?(?:_(?:per)?centile)?(?:_ml)?")
 _MEDIAN_HEADERS = ("median", "median_ml", "volume_ml")
 
 
@@ -162,9 +160,7 @@ def _read_centile_table(path: Path) -> dict[str, object]:
         )
     for name in [*headers.values(), recorded_columns(records, "ga")[0] if by_ga else "crl_mm"]:
         cells = records.cells(name)
-        records.problems.add_cells(
-            cells[cells.map(is_missing)], "a centile table needs every cell. Fill it in."
-        )
+        records.problems.add_cells(cells[cells.map(is_missing)], "a centile table needs every cell. Fill it in.")
     x = (recorded_days(records, "ga", None) if by_ga else records.numbers("crl_mm", "mm")).sort_values()
     volumes = {centile: records.numbers(header).loc[x.index].tolist() for centile, header in headers.items()}
     records.problems.raise_any()

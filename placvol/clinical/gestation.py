@@ -48,9 +48,7 @@ def _from_two_columns(records: Records, prefix: str, days: pd.Series) -> pd.Seri
     weeks = records.numbers(f"{prefix}_weeks", _WEEKS)
     bad_days = weeks.notna() & ~days.isin(range(7))
     bad_weeks = (weeks % 1 > 0) | (weeks.isna() & days.notna())
-    records.problems.add_cells(
-        records.raw(f"{prefix}_days")[bad_days], "the days beside the weeks must be 0 to 6."
-    )
+    records.problems.add_cells(records.raw(f"{prefix}_days")[bad_days], "the days beside the weeks must be 0 to 6.")
     records.problems.add_cells(
         records.raw(f"{prefix}_weeks")[bad_weeks], "the weeks beside the days must be a whole number."
     )
@@ -83,16 +81,12 @@ def _spelled_days(text: str) -> int | None:
     return int(match[1]) if match else None
 
 
-def _weeks_as_days(
-    records: Records, weeks: pd.Series, name: str, prefix: str, unit: GaUnit | None
-) -> pd.Series:
+def _weeks_as_days(records: Records, weeks: pd.Series, name: str, prefix: str, unit: GaUnit | None) -> pd.Series:
     cells = records.raw(name).loc[weeks.index]
     tenths = (weeks % 1 * 10).round(6)
     fractional, could_be_days = tenths > 0, tenths.isin(range(7))
     if unit == "weeks.days":
-        records.problems.add_cells(
-            cells[fractional & ~could_be_days], "as weeks.days, the days must be 0 to 6."
-        )
+        records.problems.add_cells(cells[fractional & ~could_be_days], "as weeks.days, the days must be 0 to 6.")
         return (weeks // 1 * 7 + tenths).where(could_be_days)
     if unit is None and fractional.any():
         fix = f'Set `{prefix}_unit` to "weeks" (decimal) or "weeks.days" in the preset.'

@@ -62,9 +62,7 @@ def definition(source: Source, settings: ClinicalSettings) -> str | None:
     return f"{phrase}, among births from 37+0 weeks" if settings.term_only else phrase
 
 
-def outcomes(
-    women: pd.DataFrame, source: Source, settings: ClinicalSettings, records: Records
-) -> pd.DataFrame:
+def outcomes(women: pd.DataFrame, source: Source, settings: ClinicalSettings, records: Records) -> pd.DataFrame:
     """Return sga, birthweight_centile and outcome_note. The note is "" for a woman with an outcome."""
     centile, birth_days = women["birthweight_centile"], women["birth_ga_days"]
     reasons = {"multiple pregnancy": women["fetuses"] > 1}
@@ -102,6 +100,4 @@ def outcomes(
     reasons["no outcome recorded"] = sga.isna()
     note = pd.Series(np.select(list(reasons.values()), list(reasons), ""), index=women.index, dtype=str)
     known = note == ""
-    return pd.DataFrame(
-        {"sga": sga.where(known), "birthweight_centile": centile.where(known), "outcome_note": note}
-    )
+    return pd.DataFrame({"sga": sga.where(known), "birthweight_centile": centile.where(known), "outcome_note": note})

@@ -37,9 +37,7 @@ class Clinical:
     notes: tuple[str, ...]
 
 
-def read_clinical(
-    path: Path | str, settings: ClinicalSettings = DEFAULTS, columns: Sequence[str] = ()
-) -> Clinical:
+def read_clinical(path: Path | str, settings: ClinicalSettings = DEFAULTS, columns: Sequence[str] = ()) -> Clinical:
     """Read GA, the outcome and `columns`, which keep the spelling given. Raise all problems together."""
     records = Records(path, settings, ["id"], _UNDERSTOOD, columns)
     _drop_ignored_events(records, settings)
@@ -61,9 +59,7 @@ def read_clinical(
         else:
             records.problems.add(f"The analysis needs the column {name}. Found: {records.headers}.")
     women = _merge_rows(pd.DataFrame(rows, index=ids.index), ids, records)
-    women = women.assign(
-        **{name: np.nan for name in (*NUMBERS, outcome.MALE, "fetuses") if name not in women}
-    )
+    women = women.assign(**{name: np.nan for name in (*NUMBERS, outcome.MALE, "fetuses") if name not in women})
 
     ga_source = _complete_ga(women, records, settings, ga_from)
     _check_birth_details(women, records, settings, sga_from)
@@ -78,14 +74,10 @@ def read_clinical(
 
 
 def _drop_ignored_events(records: Records, settings: ClinicalSettings) -> None:
-    events = pd.DataFrame(
-        {name: records.raw(name) for name in _EVENTS if name in records}, records.table.index
-    )
+    events = pd.DataFrame({name: records.raw(name) for name in _EVENTS if name in records}, records.table.index)
     for event in settings.ignore_events:
         if not (events == event).any(axis=None):
-            records.problems.add(
-                f'`ignore_events` names "{event}", which no row has in {" or ".join(_EVENTS)}.'
-            )
+            records.problems.add(f'`ignore_events` names "{event}", which no row has in {" or ".join(_EVENTS)}.')
     records.table = records.table[~events.isin(settings.ignore_events).any(axis=1)]
 
 
@@ -103,9 +95,7 @@ def _choose_ga_source(records: Records, settings: ClinicalSettings) -> str | Non
         "dates": _can_date(records, "scan_date"),
         "crl": records.has_values("crl_mm"),
     }
-    source = next(
-        (name for name, has in available.items() if has and settings.ga_from in ("auto", name)), None
-    )
+    source = next((name for name, has in available.items() if has and settings.ga_from in ("auto", name)), None)
     if source is None:
         message = (
             "GA at the scan needs ga, ga_days or ga_weeks (recorded), scan_date with due_date or "
@@ -139,9 +129,7 @@ def _read_measurements(
     if "birthweight_g" in records:
         grams = records.numbers("birthweight_g", settings.weight_unit) * _GRAMS[settings.weight_unit]
         advice = f"It is read as {settings.weight_unit}; see `weight_unit`. "
-        rows["birthweight_g"] = records.plausible(
-            grams, "birthweight_g", records.raw("birthweight_g"), advice
-        )
+        rows["birthweight_g"] = records.plausible(grams, "birthweight_g", records.raw("birthweight_g"), advice)
     if sga_from == "flag":
         rows["sga"] = sga_flag(records)
     if sga_from in ("flag", "centile") and "birthweight_centile" in records:
@@ -180,9 +168,7 @@ def _merge_rows(rows: pd.DataFrame, ids: pd.Series, records: Records) -> pd.Data
     return merged.assign(id=ids)[~ids.duplicated()]
 
 
-def _complete_ga(
-    women: pd.DataFrame, records: Records, settings: ClinicalSettings, ga_from: str | None
-) -> str:
+def _complete_ga(women: pd.DataFrame, records: Records, settings: ClinicalSettings, ga_from: str | None) -> str:
     """Fill in both GAs, which may need values from several rows, and name the source of GA at the scan."""
     by_dates = {"scan_date": ga_from == "dates", "birth_date": _birth_by_dates(records)}
     for name, event in (("ga_days", "scan_date"), ("birth_ga_days", "birth_date")):

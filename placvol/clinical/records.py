@@ -27,9 +27,7 @@ DEFAULT_LIMITS = {
     "height_cm": (100, 220),
     "weight_kg": (25, 300),
 }
-_SUMMARY = re.compile(
-    r"((grand )?totals?|sum|mean|average|median|count|st\.?dev|sd|min|max)\s*:?", re.IGNORECASE
-)
+_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average|median|count|st\.?dev|sd|min|max)\s*:?", re.IGNORECASE)
 # The digits and letters that East Asian keyboards type.
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 
@@ -86,9 +84,7 @@ class Records:
     def cells(self, name: str) -> pd.Series:
         """Return a column with the user's codes replaced by their meanings."""
         declared = self._codes.get(column_name(name)) or self._codes.get(self._header(name), {})
-        meanings = {
-            _code(code): text for code, text in (dict.fromkeys(self.settings.missing, "") | declared).items()
-        }
+        meanings = {_code(code): text for code, text in (dict.fromkeys(self.settings.missing, "") | declared).items()}
         raw = self.raw(name)
         if not "".join(raw.tolist()).isascii():
             raw = raw.str.translate(_FULL_WIDTH)
@@ -119,9 +115,7 @@ class Records:
         ours = self.table[sorted({self._header(name) for name in self._known if name in self})]
         self.table = self.table[(ours != "").any(axis=1)]
         ids = self.raw("id")
-        self.problems.add_cells(
-            ids[ids == ""], "the row has values but no ID. Fill it in, or delete the row."
-        )
+        self.problems.add_cells(ids[ids == ""], "the row has values but no ID. Fill it in, or delete the row.")
         self.problems.add_cells(
             ids[ids.str.fullmatch(r"\d[.,]\d+E\+\d\d")],
             "a spreadsheet has rounded this ID. Export it again with the column formatted as text.",
@@ -152,8 +146,7 @@ class Records:
         ]
         labels = [first[header] for header in numeric if not is_missing(first[header])]
         unlike_an_id = not re.search(r"\d", label) and (
-            re.search(r"^$|\s|id$", label, re.IGNORECASE)
-            or below[self._header("id")].str.contains(r"\d").all()
+            re.search(r"^$|\s|id$", label, re.IGNORECASE) or below[self._header("id")].str.contains(r"\d").all()
         )
         if unlike_an_id and labels and all(re.match(r"[\[(]?([^\W\d]|%)|\d/\d$", cell) for cell in labels):
             self.notes.append(f"Row {first.name} holds labels, not data, and is skipped.")

@@ -73,18 +73,14 @@ class ClinicalSettings(TableSettings):
     date_order: Literal["dmy", "mdy", "ymd"] | None = Field(
         default=None, description="The order in a date such as 01/02/2024."
     )
-    weight_unit: Literal["g", "kg", "lb", "oz"] = Field(
-        default="g", description="The unit of the birth weight column."
-    )
+    weight_unit: Literal["g", "kg", "lb", "oz"] = Field(default="g", description="The unit of the birth weight column.")
     sga_from: Literal["auto", "flag", "centile", "birthweight", "none"] = Field(
         default="auto", description="The source of SGA; auto takes the first that the table has."
     )
     sga_standard: Literal["intergrowth", "fmf", "hadlock", "hadlock_abstract"] = Field(
         default="intergrowth", description="The standard that turns birth weight into a centile."
     )
-    sga_centile: Literal[10, 5, 3] = Field(
-        default=10, description="SGA is a birth weight below this centile."
-    )
+    sga_centile: Literal[10, 5, 3] = Field(default=10, description="SGA is a birth weight below this centile.")
     term_only: bool = Field(default=False, description="Give no outcome to births before 37+0 weeks.")
     ignore_events: tuple[str, ...] = Field(
         default=(), description="REDCap events or repeating instruments whose rows are left out."

@@ -7,6 +7,7 @@ import numpy as np
 
 from placvol.convert.sonogram import SIMULATOR, SPACING_MM, Sonogram, to_sonogram
 from placvol.errors import ScanError
+from placvol.image import Grid
 from placvol.measure.status import read_stamp
 from placvol.read.formats import read_scan
 from placvol.read.labels import read_picture
@@ -18,10 +19,13 @@ def open_sonogram(path: Path, dimensions: int = 3, spacing_mm: float = SPACING_M
     if dimensions == 2:
         picture = read_picture(path)
         return Sonogram(picture, np.ones(picture.array.shape, bool))
-    scan, stamp = read_scan(path), read_stamp(path)
+    stamp = read_stamp(path)
+    if stamp and stamp.voxels is not None:
+        raise ScanError("not_a_scan", f"{path.name}: it is a mask. Give the scan that it was made from.")
+    scan = read_scan(path)
     with errors_naming(path.name):
-        if stamp and stamp.voxels is not None:
-            raise ScanError("not_a_scan", "it is a mask. Give the scan that it was made from.")
+        if isinstance(scan.geometry, Grid) and scan.voxels.dtype.kind in "ui" and np.ptp(scan.voxels) == 1:
+            raise ScanError("not_a_scan", "it is a mask of zeros and ones. Give the grey scan.")
         sonogram = to_sonogram(scan, spacing_mm)
     if stamp is None:
         return sonogram

@@ -46,9 +46,7 @@ def find_kretz_stream(path: Path) -> tuple[int, int]:
     if ends_early or lacks_parts or (tags and max(elements) < tags[0]):
         raise truncated()
     if any(creator.startswith(b"GEMS_Ultrasound_MovieGroup") for creator in creators.values()):
-        raise ScanError(
-            "unsupported", f"it is in another GE format, as from a Vivid scanner. {EXPORT_VOLUME}"
-        )
+        raise ScanError("unsupported", f"it is in another GE format, as from a Vivid scanner. {EXPORT_VOLUME}")
     if _value(elements, SOP_CLASS) == ENHANCED_US_VOLUME:
         raise ScanError("unsupported", "it is an Enhanced US Volume. Convert it to NIfTI or NRRD.")
     if PIXEL_DATA not in elements or _value(elements, MODALITY) not in (b"US", b"OT", b""):

@@ -27,7 +27,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Found:
-    sources: tuple[Source, ...]  # sorted by id
+    sources: tuple[Source, ...]  # sorted by id, with scan_2 before scan_10
     ignored: int  # files in the folders that are not scans
     notes: tuple[str, ...] = ()  # sentences on ids that collided, and on subjects that were not found
 
@@ -38,7 +38,7 @@ def find_scans(paths: Sequence[Path], *, subject_from: str = "name", exclude: Se
     entries, ignored = _collect(paths, _is_scan, exclude)
     if not entries:
         raise _nothing_found(paths, "scans", "Voluson .vol or DICOM files, or NIfTI, NRRD or MetaImage files")
-    named = sorted(zip(unique_ids(entries), entries, strict=True), key=lambda pair: pair[0])
+    named = sorted(zip(unique_ids(entries), entries, strict=True), key=lambda pair: _counting_order(pair[0]))
     subjects = {name: entry.subject or subject_of(name, entry.path) for name, entry in named}
     renamed = [name for name, entry in named if name != entry.name()]
     unmatched = [name for name, subject in subjects.items() if not subject]
@@ -74,13 +74,16 @@ def find_pictures(paths: Sequence[Path], exclude: Sequence[Path] = ()) -> dict[s
     return _by_id(entries)
 
 
+def _counting_order(name: str) -> tuple[str, str]:
+    """Numbers sort by their value, since the rule for repeated scans takes the first or the last."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), name), name
+
+
 def _by_id(entries: Sequence[Entry]) -> dict[str, Path]:
     return dict(sorted(zip(unique_ids(entries), (entry.path for entry in entries), strict=True)))
 
 
-def _collect(
-    paths: Sequence[Path], wanted: Callable[[Path], bool], exclude: Sequence[Path]
-) -> tuple[list[Entry], int]:
+def _collect(paths: Sequence[Path], wanted: Callable[[Path], bool], exclude: Sequence[Path]) -> tuple[list[Entry], int]:
     excluded = frozenset(folder.resolve() for folder in exclude)
     entries: list[Entry] = []
     listed: list[Entry] = []
@@ -176,17 +179,14 @@ def _subject_rule(subject_from: str) -> Callable[[str, Path], str]:
         pattern = re.compile(subject_from)
     except re.error as error:
         raise PlacvolError(
-            f"The subject pattern {subject_from!r} is invalid ({error}). "
-            "Give `name`, `folder` or a regular expression."
+            f"The subject pattern {subject_from!r} is invalid ({error}). Give `name`, `folder` or a regular expression."
         ) from None
     group = pattern.groupindex.get("subject", min(pattern.groups, 1))
     return lambda name, _: match[group] if (match := pattern.search(name)) else ""
 
 
 def _nothing_found(paths: Sequence[Path], things: str, formats: str) -> PlacvolError:
-    return PlacvolError(
-        f"No {things} were found in {', '.join(map(str, paths))}. Give a folder of {formats}."
-    )
+    return PlacvolError(f"No {things} were found in {', '.join(map(str, paths))}. Give a folder of {formats}.")
 
 
 def _some(names: Sequence[str], most: int = 6) -> str:

@@ -54,9 +54,7 @@ class Header:
 
     @property
     def mm_per_unit(self) -> float:
-        scales = {MM_PER_UNIT.get(name.lower().removesuffix("s") or name) for name in self.unit_names} or {
-            1.0
-        }
+        scales = {MM_PER_UNIT.get(name.lower().removesuffix("s") or name) for name in self.unit_names} or {1.0}
         scale = scales.pop()
         if scales or scale is None:
             raise no_spacing()

@@ -1,12 +1,14 @@
 """What each file is, or why it cannot be used."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
 from placvol.errors import ScanError
-from placvol.read.discover import Source
+from placvol.files import as_paths
+from placvol.read.discover import Source, find_scans
 from placvol.read.formats import read_scan
 from placvol.read.scan import Fan, Scan
 
@@ -39,6 +41,11 @@ def inspect_scans(sources: Iterable[Source]) -> Iterator[Inspection]:
             metadata = {name.replace("_", " "): text for name, text in scan.metadata.items()}
             facts = {"format": FORMAT_NAMES[scan.format], **_acquisition(scan), **metadata}
             yield Inspection(source, facts, scan.reasons, scan.notes)
+
+
+def inspect(scans: str | Path | Sequence[str | Path]) -> list[Inspection]:
+    """Each scan in these files, folders or manifests."""
+    return list(inspect_scans(find_scans(as_paths(scans)).sources))
 
 
 def _acquisition(scan: Scan) -> dict[str, str]:

@@ -67,7 +67,7 @@ def read_stored_mask(path: Path, allow_2d: bool = False) -> Image:
 
 def read_note(path: Path) -> str:
     """The note that `write_image` stored. Other programs' text could identify a patient, and gives ""."""
-    with errors_naming(path):
+    with errors_naming(path.name):
         kind = identify(path)
         note = read_header(path, kind).note if kind in IMAGE_KINDS else ""
     return note if note.startswith(NOTE_PREFIX) and _fits_header(note) else ""
@@ -173,9 +173,7 @@ def _binary(voxels: np.ndarray) -> np.ndarray:
     if highest <= 1:
         raise _not_a_mask("it is a probability map or a grey image, not a mask", "Threshold it first")
     if len(labels) > MAX_LABELS or (labels % 1).any():
-        raise _not_a_mask(
-            f"it is a grey image with {len(labels)} values, not a mask", "Give its mask instead"
-        )
+        raise _not_a_mask(f"it is a grey image with {len(labels)} values, not a mask", "Give its mask instead")
     listed = ", ".join(f"{label:g}" for label in labels)
     raise ScanError("several_labels", f"it has several labels ({listed}). Save the placenta's label alone.")
 

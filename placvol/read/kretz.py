@@ -65,9 +65,7 @@ def _why_no_volume(records: Records) -> ScanError:
             "Export it again from the scanner or 4D View with compression off.",
         )
     if CINE in records:
-        return ScanError(
-            "cine", "it holds a 4D cine with no still volume. Export one of its volumes as static 3D."
-        )
+        return ScanError("cine", "it holds a 4D cine with no still volume. Export one of its volumes as static 3D.")
     doppler = " and ".join(_sub_volumes(records))
     cause = f"it holds only {doppler}, with no grey volume" if doppler else "it holds no 3D grey volume"
     return ScanError("no_grey_volume", f"{cause}. Export a 3D B-mode volume, with compression off.")

@@ -34,9 +34,7 @@ SCAN_KINDS = (Kind.KRETZ, Kind.DICOM, *IMAGE_KINDS)
 
 def identify(path: Path) -> Kind:
     if path.exists() and not path.is_file():  # opening a pipe would wait for ever
-        raise ScanError(
-            "unreadable", "it is not a file, or is a closed folder. Check its path and permissions."
-        )
+        raise ScanError("unreadable", "it is not a file, or is a closed folder. Check its path and permissions.")
     with path.open("rb") as file:
         start = file.read(4096)
     if not start:

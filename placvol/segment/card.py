@@ -16,8 +16,8 @@ POSITIONS = ("anterior", "posterior", "none")
 
 
 class Preprocessing(Settings):
-    spacing_mm: float | None = Field(None, ge=0.3, le=5)
-    size: tuple[PositiveInt, ...] | None = Field(None, min_length=2, max_length=3)  # [z,] y, x
+    spacing_mm: float | None = Field(default=None, ge=0.3, le=5)
+    size: tuple[PositiveInt, ...] | None = Field(default=None, min_length=2, max_length=3)  # [z,] y, x
     normalisation: Literal["fov", "above_mean", "whole"] = "fov"
     standard_pose: bool = False
     axis_order: Literal["zyx", "xyz"] = "zyx"
@@ -36,7 +36,7 @@ class Preprocessing(Settings):
 class Tiling(Settings):
     """An input's sides are `multiple` x n + `offset`, and at most `tile`; with `fixed`, exactly `tile`."""
 
-    tile: int = Field(256, ge=8, le=1024)
+    tile: int = Field(default=256, ge=8, le=1024)
     multiple: PositiveInt = 16
     offset: NonNegativeInt = 0
     margin: NonNegativeInt = 0  # voxels of context on each side of a tile, whose output is lost or dropped
@@ -66,9 +66,9 @@ class Card(Settings):
     output: Literal["probability", "sigmoid_logits", "softmax_logits"] = "probability"
     labels: tuple[str, ...] = ("placenta",)
     positions: tuple[str, ...] = ()
-    threshold: float = Field(0.5, gt=0, lt=1)
-    dropout: float = Field(0, ge=0, lt=1)
-    interval_scale: float | None = Field(None, ge=0)  # half the 90% interval of ln volume, per unit of doubt
+    threshold: float = Field(default=0.5, gt=0, lt=1)
+    dropout: float = Field(default=0, ge=0, lt=1)
+    interval_scale: float | None = Field(default=None, ge=0)  # half the 90% interval of ln volume, per unit of doubt
     held_out: dict[str, Any] = {}
     trained_on: TrainedOn = TrainedOn()
 

@@ -33,7 +33,9 @@ def postprocess(
     stage = partial(_postprocess, load_preset(pipeline).method)
     if not is_collection(mask):
         return on_file(stage, mask, output)
-    return on_each(stage, find_masks([mask], exclude=[output]), [output], ".nii.gz", jobs, progress)
+    return on_each(
+        stage, find_masks([mask], exclude=[output, *_not_masks([mask])]), [output], ".nii.gz", jobs, progress
+    )
 
 
 def _postprocess(method: Method, path: Path, output: Path) -> Outcome:
@@ -54,7 +56,7 @@ def measure(
     progress: Progress = silent,
 ) -> list[Outcome]:
     """Write a table of the volume and status of each mask."""
-    sources = find_masks(as_paths(masks))
+    sources = find_masks(as_paths(masks), exclude=_not_masks(as_paths(masks)))
     outcomes = on_each(_measure, sources, [], "", jobs, progress)
     verdicts = _verdicts_of_runs(list(sources.values()))
     for index, (outcome, path) in enumerate(zip(outcomes, sources.values(), strict=True)):
@@ -63,6 +65,11 @@ def measure(
             outcomes[index] = replace(outcome, status=verdict["status"], reason=verdict["reason"])
     write_outcomes(outcomes, Path(output))
     return outcomes
+
+
+def _not_masks(folders: Sequence[Path]) -> list[Path]:
+    """Where `segment` puts its attention and uncertainty maps."""
+    return [folder / "maps" for folder in folders if (folder / "segments.csv").exists()]
 
 
 def _measure(path: Path) -> Outcome:

@@ -96,6 +96,9 @@ def run(
             rehash=rehash,
             progress=progress,
         )
+        if (folder.path / "edited").is_dir():
+            warnings.append("Masks changed by hand were moved to edited/. The volumes are the model's own.")
+            warn(warnings[-1])
         table = scan_table(found.sources, records, card)
         proposed = _proposed(table, folder, preset)
         pairs = pair(table, comparisons | dict(references.volumes), [*references.masks, *references.volumes])

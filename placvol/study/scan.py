@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from placvol.errors import ScanError
+from placvol.evaluate.alignment import on_common_grid
 from placvol.evaluate.overlap import dice
 from placvol.image import Image
 from placvol.measure.draft import make_draft
@@ -45,21 +46,19 @@ class Comparison:
 
 def process(job: Job) -> tuple[Record, Comparison | None]:
     """Measure the scan unless its earlier record still holds. No fault of the file is raised."""
-    path = job.source.path
-    record = Record(job.source.id, job.key, file_state(path), content_hash(path))
-    earlier, mask_path = job.earlier, job.folder.mask(record.id)
-    unchanged = earlier and (earlier.key, earlier.sha256) == (record.key, record.sha256)
-    mask = _own_mask(job)
-    if earlier and unchanged and mask and round(mask.volume_ml(), 3) == earlier.volume_ml:
-        if job.folder.overlay(record.id).exists():
-            record = replace(earlier, file_state=record.file_state, mask_state=file_state(mask_path))
-            return record, _compare(mask, job.reference)
+    path, name, earlier = job.source.path, job.source.id, job.earlier
+    record = Record(name, job.key, file_state(path), content_hash(path))
+    mask_path, overlay_path, mask = job.folder.mask(name), job.folder.overlay(name), _own_mask(job)
+    found = mask and overlay_path.exists() and (record.key, record.sha256, round(mask.volume_ml(), 3))
+    if mask and earlier and found == (earlier.key, earlier.sha256, earlier.volume_ml):
+        record = replace(earlier, file_state=record.file_state, mask_state=file_state(mask_path))
+        return record, _compare(mask, job.reference)
     try:
         record, mask = _measure(job, record)
     except ScanError as error:
+        for stale in mask_path, overlay_path:
+            stale.unlink(missing_ok=True)
         return record.failed(error.code, str(error)), None
-    except MemoryError:
-        return record.failed("out_of_memory", f"{path.name}: memory ran out. Use fewer jobs."), None
     return record, _compare(mask, job.reference)
 
 
@@ -108,8 +107,5 @@ def _compare(mask: Image, reference: Path | None) -> Comparison | None:
         drawn = read_mask(reference)
     except ScanError as error:
         return Comparison(problem=str(error).replace(str(reference), reference.name))
-    placed = drawn.resample(mask.grid)
-    # What lies off the scan's grid still counts against the draft.
-    lost_ml = max(drawn.volume_ml() - placed.volume_ml(), 0)
-    both_ml = mask.volume_ml() + placed.volume_ml()
-    return Comparison(round(drawn.volume_ml(), 3), dice(mask.array, placed.array) * both_ml / (both_ml + lost_ml or 1))
+    first, second = on_common_grid(mask, drawn)
+    return Comparison(round(drawn.volume_ml(), 3), dice(first.array, second.array))

@@ -3,7 +3,6 @@
 import shutil
 import time
 from collections.abc import Sequence
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,12 +13,12 @@ from placvol.errors import PlacvolError
 from placvol.preset import Preset, load_preset
 from placvol.read.labels import is_picture
 from placvol.segment.card import Card, model_folder, read_card
-from placvol.tables.problems import Problems, listed
+from placvol.tables.problems import listed
 from placvol.tables.write import write_csv
-from placvol.train.examples import Case, Example, prepare
+from placvol.train.examples import Case, Example, prepare_all
 from placvol.train.manifest import hold_out, part, read_manifest, shuffled_subjects
 from placvol.train.settings import NETWORKS, TRANSFERRED, Recipe
-from placvol.workers import Progress, all_in_workers, silent
+from placvol.workers import Progress, silent
 
 if TYPE_CHECKING:
     from placvol.train.trainer import Trainer
@@ -45,6 +44,8 @@ def train(
     started, manifest, output, preset = time.monotonic(), Path(manifest), Path(output), load_preset(pipeline)
     if not all(find_spec(package) for package in ("torch", "onnx", "onnxscript")):
         raise PlacvolError('Training needs more packages. In placvol\'s folder, run: pip install ".[train]"')
+    if folds and sizes:
+        raise PlacvolError("Give --folds or --sizes, not both.")
     if output.exists() and any(output.iterdir()) and not (output / _SCRATCH).is_dir():
         raise PlacvolError(f"{output} is not empty, and training overwrites nothing. Choose a new folder.")
     cases = read_manifest(manifest)
@@ -52,12 +53,12 @@ def train(
     name, recipe = _choose(network, parent, preset, cases)
     _check_fit(name, recipe, cases, parent, manifest)
 
-    scratch = output / _SCRATCH
-    scratch.mkdir(parents=True, exist_ok=True)
-    examples = _prepare_all(cases, recipe, manifest, scratch, jobs, progress)
     from placvol.report.training import write_training_report
     from placvol.train.trainer import Trainer
 
+    scratch = output / _SCRATCH
+    scratch.mkdir(parents=True, exist_ok=True)
+    examples = prepare_all(cases, recipe.preprocessing, scratch, jobs, progress)
     trainer = Trainer(name, recipe, preset, _labels(examples, name, manifest), parent, scratch, jobs, progress)
     seconds = None
     if minutes:
@@ -95,18 +96,6 @@ def _check_fit(name: str, recipe: Recipe, cases: list[Case], parent: Path | None
         raise PlacvolError(f"{name} learns from masks, and no training row of {manifest} has one.")
 
 
-def _prepare_all(
-    cases: list[Case], recipe: Recipe, manifest: Path, scratch: Path, jobs: int | None, progress: Progress
-) -> list[Example]:
-    tasks = [(case, scratch / str(number)) for number, case in enumerate(cases)]
-    results = all_in_workers(partial(prepare, recipe.preprocessing), tasks, jobs, "Preparing", progress)
-    problems = Problems(manifest)
-    for problem in (result for result in results if isinstance(result, str)):
-        problems.add(problem)
-    problems.raise_any()
-    return [result for result in results if isinstance(result, Example)]
-
-
 def _labels(examples: list[Example], name: str, manifest: Path) -> tuple[int, ...]:
     labels = sorted({label for example in examples for label in example.labels})
     if not labels and name != "encnet":
@@ -132,7 +121,7 @@ def _train_all(
     if max([folds or 0, *sizes]) > len(subjects):
         raise PlacvolError(f"There are only {len(subjects)} training subjects. Ask for fewer folds or smaller sizes.")
     if sizes and not held_out:
-        raise PlacvolError("--sizes needs held-out scans. Give the manifest a split column, or leave out --folds.")
+        raise PlacvolError("--sizes needs held-out scans. Mark some as validation in the split column.")
 
     out_of_fold = []
     for fold in range(folds or 0):

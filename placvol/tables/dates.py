@@ -22,9 +22,7 @@ def parse_dates(cells: pd.Series, problems: Problems, order: str | None = None) 
     orders = [order] if order else ["dmy", "mdy", "ymd"]
     readings = [{text: _reading(text, each, declared=bool(order)) for text in texts} for each in orders]
     failures = [sum(day is None for day in reading.values()) for reading in readings]
-    best, *rivals = [
-        reading for reading, count in zip(readings, failures, strict=True) if count == min(failures)
-    ]
+    best, *rivals = [reading for reading, count in zip(readings, failures, strict=True) if count == min(failures)]
 
     ambiguous = {text for text in texts if any(rival[text] != best[text] for rival in rivals)}
     unreadable = {text for text in texts if best[text] is None} - ambiguous
@@ -32,9 +30,7 @@ def parse_dates(cells: pd.Series, problems: Problems, order: str | None = None) 
         cells[cells.isin(ambiguous)],
         'the order of day and month is ambiguous. Set `date_order` to "dmy", "mdy" or "ymd" in the preset.',
     )
-    problems.add_cells(
-        cells[cells.isin(unreadable)], "is not a date in this column's order. Write it as 2024-03-31."
-    )
+    problems.add_cells(cells[cells.isin(unreadable)], "is not a date in this column's order. Write it as 2024-03-31.")
     days = [None if text in ambiguous else best.get(text) for text in cells.tolist()]
     return pd.Series(pd.to_datetime(days), index=cells.index, name=cells.name, dtype="datetime64[ns]")
 

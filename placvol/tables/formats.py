@@ -50,9 +50,7 @@ def decode(path: Path, encoding: str) -> str:
 
 
 def split(text: str, delimiter: str, strict: bool = False) -> Iterator[list[str]]:
-    return csv.reader(
-        io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict
-    )
+    return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
 def text_rows(path: Path, text: str, delimiter: str) -> Rows:
@@ -82,9 +80,7 @@ def workbook_sheets(path: Path, sheet: str | None) -> dict[str, Rows]:
     try:
         with CalamineWorkbook.from_path(path) as book:
             if sheet is not None and sheet not in book.sheet_names:
-                raise PlacvolError(
-                    f'{path} has no sheet "{sheet}". Set `sheet` to one of: {listed(book.sheet_names)}.'
-                )
+                raise PlacvolError(f'{path} has no sheet "{sheet}". Set `sheet` to one of: {listed(book.sheet_names)}.')
             visible = [
                 entry.name
                 for entry in book.sheets_metadata

@@ -92,9 +92,7 @@ class _HeaderSearch:
 
     def sheet(self, sheets: dict[str, Rows]) -> Rows:
         scores = {name: self._likeness(self._best_row(rows)[1]) for name, rows in sheets.items()}
-        complete = [
-            name for name, (found, _, cells) in scores.items() if cells and found == len(self.required)
-        ]
+        complete = [name for name, (found, _, cells) in scores.items() if cells and found == len(self.required)]
         if len(complete) > 1:
             raise PlacvolError(
                 f"{self.path} has several sheets that could be the table: {listed(complete)}. "
@@ -106,9 +104,7 @@ class _HeaderSearch:
         position, header = self._best_row(rows)
         names = set(map(column_name, header)) - {""}
         if not names:
-            raise PlacvolError(
-                f"{self.path} is empty. It needs a row of column names, with the data under it."
-            )
+            raise PlacvolError(f"{self.path} is empty. It needs a row of column names, with the data under it.")
         if missing := sorted(self.required - names):
             raise PlacvolError(
                 f"{self.path} has no column {listed(missing)}. The headers found are: "
@@ -142,9 +138,7 @@ def _check_widths(path: Path, width: int, body: Rows, first_row: int, delimiter:
     problems.raise_any()
 
 
-def _as_frame(
-    path: Path, header: list[str], body: Rows, first_row: int, used: set[str] | None
-) -> pd.DataFrame:
+def _as_frame(path: Path, header: list[str], body: Rows, first_row: int, used: set[str] | None) -> pd.DataFrame:
     names = [column_name(cell) for cell in header]
     # Tables pasted under each other repeat their header.
     kept = {

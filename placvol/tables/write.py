@@ -60,9 +60,7 @@ def write_workbook(sheets: Mapping[str, pd.DataFrame], path: Path) -> None:
                     if isinstance(cell, int) or (isinstance(cell, float) and abs(cell) != np.inf):
                         sheet.write_number(number, position, cell)
                     elif cell is not None and cell != "":
-                        sheet.write_string(
-                            number, position, str(cell).encode(errors="backslashreplace").decode()
-                        )
+                        sheet.write_string(number, position, str(cell).encode(errors="backslashreplace").decode())
 
 
 @contextmanager
@@ -81,11 +79,7 @@ def _cells(column: pd.Series) -> list[object]:
     """Return plain Python values: None for missing, 0 and 1 for flags, text for dates."""
     if column.dtype.kind == "M":
         column = column.astype(str).where(column.notna())
-    elif (
-        column.dtype.kind == "f"
-        and (column.dropna().abs() < 2**53).all()
-        and (column.dropna() % 1 == 0).all()
-    ):
+    elif column.dtype.kind == "f" and (column.dropna().abs() < 2**53).all() and (column.dropna() % 1 == 0).all():
         # A flag or a count is held as floats once a value is missing.
         column = column.astype("Int64")
     cells = column.astype(object).where(column.notna(), None).tolist()

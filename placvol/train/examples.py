@@ -1,6 +1,8 @@
 """Images and masks as a network sees them, prepared once and kept on disk."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,7 @@ from placvol.measure.opening import open_sonogram
 from placvol.read.labels import read_labels
 from placvol.segment.card import Preprocessing
 from placvol.segment.preprocess import View
+from placvol.workers import Progress, all_in_workers
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,6 @@ class Case:
     position: str = ""
     split: str = ""
     ga_days: float | None = None
-    spacing_mm: float | None = None
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,18 @@ def reference_labels(case: Case, sonogram: Sonogram) -> Image:
     return labels
 
 
-def prepare(preprocessing: Preprocessing, task: tuple[Case, Path]) -> Example | str:
+def prepare_all(
+    cases: Sequence[Case], preprocessing: Preprocessing, folder: Path, jobs: int | None, progress: Progress
+) -> list[Example]:
+    """Every file that cannot be used is reported at once."""
+    tasks = [(case, folder / str(number)) for number, case in enumerate(cases)]
+    results = all_in_workers(partial(_prepare, preprocessing), tasks, jobs, "Preparing", progress)
+    if problems := [result for result in results if isinstance(result, str)]:
+        raise PlacvolError("\n".join([f"Rows of the manifest that cannot be used: {len(problems)}", *problems[:50]]))
+    return [result for result in results if isinstance(result, Example)]
+
+
+def _prepare(preprocessing: Preprocessing, task: tuple[Case, Path]) -> Example | str:
     """The example, or what is wrong with the case."""
     case, stem = task
     try:

@@ -13,7 +13,7 @@ from placvol.tables.problems import Problems
 from placvol.tables.read import read_table
 from placvol.train.examples import Case, Example
 
-_OPTIONAL = ("id", "mask", "subject", "position", "split", "spacing_mm", "ga_days")
+_OPTIONAL = ("id", "mask", "subject", "position", "split", "ga_days")
 _HELD_OUT = ("validation", "valid", "val", "test")
 
 
@@ -23,13 +23,13 @@ def read_manifest(path: Path) -> list[Case]:
     for name in _OPTIONAL:
         table[name] = table.get(name, "")
     problems = Problems(path)
-    numbers = {name: parse_numbers(table[name], problems) for name in ("spacing_mm", "ga_days")}
+    ages = parse_numbers(table["ga_days"], problems)
     cases, splits = [], defaultdict(set)
     for row, cells in table.iterrows():
         image, mask = (path.parent / cells[name].replace("\\", "/") for name in ("image", "mask"))
         position, split = cells["position"].lower(), cells["split"].lower()
         subject = cells["subject"] or cells["image"]
-        ga_days, spacing_mm = (_positive(numbers[name][row]) for name in ("ga_days", "spacing_mm"))
+        ga_days = float(ages[row]) if ages[row] > 0 else None
         checks = {
             f"there is no image {cells['image']!r}": image.is_file(),
             f"there is no mask {cells['mask']!r}": not cells["mask"] or mask.is_file(),
@@ -43,17 +43,13 @@ def read_manifest(path: Path) -> list[Case]:
         split = "held_out" if split in _HELD_OUT else "train" if split else ""
         splits[subject].add(split)
         name = cells["id"] or cells["image"]
-        cases.append(Case(name, image, mask if cells["mask"] else None, subject, position, split, ga_days, spacing_mm))
+        cases.append(Case(name, image, mask if cells["mask"] else None, subject, position, split, ga_days))
     for subject in (subject for subject, seen in splits.items() if len(seen) > 1):
         problems.add(f"subject {subject!r} is both in training and held out. Give all her rows one split.")
     if not any(case.split != "held_out" for case in cases):
         problems.add("there is no row to train on.")
     problems.raise_any()
     return cases
-
-
-def _positive(value: float) -> float | None:
-    return float(value) if value > 0 else None
 
 
 def shuffled_subjects(examples: Sequence[Example], seed: int) -> list[str]:

@@ -16,39 +16,39 @@ TRANSFERRED = ("tunet", "tmtunet")  # these start from a trained encnet
 class Augmentation(Settings):
     flip: tuple[Literal["x", "y", "z"], ...] = ("x", "y")
     swap_xy: bool = True
-    warp_share: float = Field(0.2, ge=0, le=1)
+    warp_share: float = Field(default=0.2, ge=0, le=1)
     rotation_degrees: tuple[float, float, float] = (10, 10, 60)  # about x, y and z; a 2D image turns about z
-    scale: float = Field(0.15, ge=0, lt=1)
-    shift: float = Field(0, ge=0, lt=1)  # as a share of the side
-    shade: float = Field(1, ge=0)  # strength of the changes to contrast, brightness and the grey map
+    scale: float = Field(default=0.15, ge=0, lt=1)
+    shift: float = Field(default=0, ge=0, lt=1)  # as a share of the side
+    shade: float = Field(default=1, ge=0)  # strength of the changes to contrast, brightness and the grey map
 
 
 class Recipe(Settings):
     """How one network is trained. The defaults are those of the default network."""
 
-    width: int = Field(16, ge=2, le=64)
+    width: int = Field(default=16, ge=2, le=64)
     preprocessing: Preprocessing = Preprocessing(spacing_mm=1.2, standard_pose=True)
-    threshold: float = Field(0.5, gt=0, lt=1)
+    threshold: float = Field(default=0.5, gt=0, lt=1)
     steps: PositiveInt = 5000
-    epochs: float | None = Field(None, gt=0)  # replaces `steps`
+    epochs: float | None = Field(default=None, gt=0)  # replaces `steps`
     batch_size: PositiveInt = 2
     crop: tuple[PositiveInt, ...] = (80, 80, 80)  # ignored where preprocessing has a `size`
     final_crop: tuple[PositiveInt, ...] = (96, 112, 112)  # for the last fifth, to learn whole scans
     optimiser: Literal["muon", "adam", "amsgrad"] = "muon"
-    learning_rate: float = Field(0.004, gt=0)
-    fine_tuning_rate: float = Field(0.25, gt=0)  # a factor on it, when starting from the same network
-    weight_decay: float = Field(0.03, ge=0)
+    learning_rate: float = Field(default=0.004, gt=0)
+    fine_tuning_rate: float = Field(default=0.25, gt=0)  # a factor on it, when starting from the same network
+    weight_decay: float = Field(default=0.03, ge=0)
     # Shares of the schedule at which the rate falls tenfold; or a warm-up, a plateau and a line to zero.
     decay: tuple[float, ...] | Literal["linear"] = "linear"
     loss: Literal["cross_entropy", "dice", "squared_dice"] = "squared_dice"  # the last two add cross-entropy
-    position_weight: float = Field(0.1, ge=0)
+    position_weight: float = Field(default=0.1, ge=0)
     beta: PositiveInt | None = None  # mask steps after each position step; without it, one joint step
     augmentation: Augmentation = Augmentation()
 
 
 class TrainingSettings(Settings):
     network: NetworkName | None = None  # by default "default", or "unet2d" for 2D images
-    held_out: float = Field(0.1, gt=0, lt=1)  # share of subjects, where the manifest has no `split`
-    tuning: float = Field(0.03, ge=0, lt=1)  # share of training subjects that pick the checkpoint
-    seed: int = Field(0, ge=0)
+    held_out: float = Field(default=0.1, gt=0, lt=1)  # share of subjects, where the manifest has no `split`
+    tuning: float = Field(default=0.03, ge=0, lt=1)  # share of training subjects that pick the checkpoint
+    seed: int = Field(default=0, ge=0)
     recipes: dict[NetworkName, Recipe] = {}

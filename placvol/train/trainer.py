@@ -55,16 +55,15 @@ class Trainer:
 
         card = self._card(network, export(network, self.recipe.preprocessing.dimensions, folder))
         trained_on = self._trained_on(training, int(curve[-1]["step"]), parent)
-        trial = self.scratch / "trial"  # the model's own card is written last, and marks it as finished
-        for name in card.weights:
-            trial.mkdir(exist_ok=True)
-            (trial / name).write_bytes((folder / name).read_bytes())
-        write_card(card, trial)
+        card = card.model_copy(update={"trained_on": trained_on})
+        write_card(card, folder)
         seen = set(trained_on.fingerprints)
         unseen = [example.case for example in held_out if example.fingerprint not in seen]
-        rows = all_in_workers(partial(try_case, trial, self.preset.method), unseen, self.jobs, "Testing", self.progress)
+        rows = all_in_workers(
+            partial(try_case, folder, self.preset.method), unseen, self.jobs, "Testing", self.progress
+        )
         write_csv(pd.DataFrame(curve), folder / "learning_curve.csv")
-        write_card(with_results(card.model_copy(update={"trained_on": trained_on}), rows, folder), folder)
+        write_card(with_results(card, rows, folder), folder)
         return rows
 
     def _new(self, name: str) -> Network:
