@@ -10,7 +10,7 @@ _NETWORKS = "default", "unet2d", "oxnnet", "encnet", "unet", "tunet", "mtunet", 
 
 
 def _sizes(context: click.Context, option: click.Parameter, text: str) -> list[int]:
-    return [click.IntRange(min=1).convert(size, option, context) for size in text.replace(",", " ").split()]
+    return [click.IntRange(min=1)(size, option, context) for size in text.replace(",", " ").split()]
 
 
 @click.command()

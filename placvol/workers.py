@@ -11,6 +11,7 @@ import queue
 import subprocess
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -62,7 +63,7 @@ class _Worker:
             start_new_session=True,  # Ctrl-C is the parent's to handle
         )
         assert process.stdin and process.stdout
-        timer = threading.Timer(time_limit_s, lambda: (timer.cancel(), process.kill()))
+        started, timer = time.monotonic(), threading.Timer(time_limit_s, process.kill)
         timer.start()
         try:
             pickle.dump(pickle.dumps((function, item)), process.stdin)
@@ -70,7 +71,7 @@ class _Worker:
             result = pickle.load(process.stdout)
         except (EOFError, OSError, pickle.UnpicklingError):
             self.stop()
-            if timer.finished.is_set():
+            if time.monotonic() - started >= time_limit_s:
                 return Lost("timed_out", f"It took over the limit of {time_limit_s:g} s.")
             return Lost(
                 "crashed",

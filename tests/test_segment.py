@@ -45,7 +45,7 @@ def test_tiles_reassemble_the_field_of_view_and_skip_the_rest(seed):
     for tile in tiles(image, fov, tiling):
         assert fov[tile.box].any() and max(tile.image.shape) <= tiling.tile
         assert all(side == 30 if tiling.fixed else side % 8 == tiling.offset for side in tile.image.shape)
-        whole[tile.box] += tile.trim(tile.image[(slice(lost, -lost or None),) * 3])
+        whole[tile.box] += tile.trim(tile.image[None, *[slice(lost, -lost or None)] * 3])[0]
     assert np.array_equal(whole[fov], image[fov])
 
 

@@ -49,7 +49,7 @@ def block_mean(array: np.ndarray, factor: int) -> np.ndarray:
     total = np.uint16 if array.dtype.itemsize == 1 and factor**array.ndim <= 257 else np.float32
     for axis in range(array.ndim):
         lines = np.moveaxis(array, axis, 0)
-        sums = lines[::factor].astype(total)
+        sums: np.ndarray = lines[::factor].astype(total)
         for offset in range(1, factor):
             part = lines[offset::factor]
             sums[: len(part)] += part

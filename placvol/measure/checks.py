@@ -38,4 +38,4 @@ def edge_contact_mm2(mask: Image, fov: np.ndarray) -> float:
 def saturated_share(sonogram: Sonogram) -> float:
     """The share of the field of view that is white. Looney et al. excluded such scans by eye."""
     grey = sonogram.image.array[::3, ::3]
-    return np.count_nonzero(grey >= 250) / max(np.count_nonzero(grey), 1)
+    return float(np.count_nonzero(grey >= 250) / (np.count_nonzero(grey) or 1))

@@ -51,7 +51,7 @@ class Model:
             if "position" in tensors:
                 votes.append(tensors["position"][0])
                 if maps:
-                    attention[tile.box] = tile.trim(resize(tensors["attention"][0, 0], tile.image.shape))
+                    attention[tile.box] = tile.trim(resize(tensors["attention"][0, 0], tile.image.shape)[None])[0]
             for index, keep in enumerate(keeps if card.labels else ()):
                 probability = self._probability(tile, tensors | keep) * fov[tile.box]
                 mean[:, *tile.box] += probability / len(keeps)
@@ -67,7 +67,7 @@ class Model:
             Image(view.labels(mean, card.threshold), grid),
             dict(zip(card.positions, np.mean(votes, axis=0).tolist(), strict=True)) if votes else {},
             float(np.minimum(possible, 1 - possible).sum() / max(possible.sum(), 1)),
-            tuple(sample_voxels / max(np.count_nonzero(possible > card.threshold), 1)),
+            tuple(sample_voxels / (np.count_nonzero(possible > card.threshold) or 1)),
             Image(view.enlarge(attention / attention.max()), grid) if has_attention else None,
             Image(view.enlarge(np.sqrt(np.abs(spread - foreground**2))), grid) if maps and samples else None,
         )

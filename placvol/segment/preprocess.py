@@ -59,7 +59,7 @@ class View:
     def labels(self, probability: np.ndarray, threshold: float) -> np.ndarray:
         """Interpolate [label, ...] probabilities to the sonogram's voxels, and number the likeliest from 1."""
         labels = np.zeros(self.sonogram.fov.shape, np.uint8)
-        if box := bounding_box((probability > threshold).any(axis=0), margin=1):
+        if box := bounding_box(probability.max(axis=0, initial=0) > threshold, margin=1):
             best: np.ndarray | float = threshold
             for label, channel in enumerate(probability, 1):
                 region, values = self._enlarged(channel, box, labels)

@@ -18,10 +18,10 @@ class Tile:
     context: tuple[int, ...]  # voxels of the input before the box
 
     def trim(self, output: np.ndarray) -> np.ndarray:
-        """The box's part of a network's output, which valid convolutions make smaller than the input."""
-        sides = zip(self.box, self.context, self.image.shape, output.shape[-self.image.ndim :], strict=True)
+        """The box's part of a [channel, ...] output, which valid convolutions make smaller than the input."""
+        sides = zip(self.box, self.context, self.image.shape, output.shape[1:], strict=True)
         starts = [(side, before - (given - got) // 2) for side, before, given, got in sides]
-        return output[..., *(slice(start, start + side.stop - side.start) for side, start in starts)]
+        return output[:, *(slice(start, start + side.stop - side.start) for side, start in starts)]
 
 
 def tiles(image: np.ndarray, fov: np.ndarray, tiling: Tiling) -> Iterator[Tile]:

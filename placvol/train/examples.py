@@ -93,7 +93,7 @@ def _prepare(preprocessing: Preprocessing, task: tuple[Case, Path]) -> Example |
 
     present = np.unique(labels[labels > 0]).tolist()
     masks = np.array([view.shrink(labels == label) for label in present]).reshape(-1, *image.shape)
-    box = bounding_box(masks.any(axis=0)) or (slice(0, 0),) * image.ndim
+    box = bounding_box(masks.sum(axis=0)) or (slice(0, 0),) * image.ndim
     masks = masks[:, *box]
     np.save(stem.with_suffix(".masks.npy"), np.rint(masks * 255).astype(np.uint8))
     start = tuple(side.start for side in box)

@@ -92,16 +92,11 @@ def _write(stage: nn.Module, inputs: dict[str, Tensor], outputs: list[str], path
         )
     assert program is not None
     model = program.model_proto
-    for part in (
-        model,
-        model.graph,
-        *model.graph.node,
-        *model.graph.initializer,
-        *model.graph.input,
-        *model.graph.output,
-    ):
+    graph = model.graph
+    parts: list[Any] = [model, graph, *graph.node, *graph.initializer, *graph.input, *graph.output]
+    for part in parts:
         del part.metadata_props[:]  # stack traces, with this computer's paths
-    del model.graph.value_info[:]
+    del graph.value_info[:]
     with replacing(path) as temporary:
         temporary.write_bytes(model.SerializeToString())
 

@@ -20,10 +20,10 @@ def batch_loss(
     if masks and network.segments:
         keep = draw_keep(rng, len(images), network.dropout_channels, network.dropout * network.training)
         logits = network.decode(features, torch.from_numpy(keep).to(device))
-        centre = [slice(network.margin, side - network.margin) for side in images.shape[2:]]
+        centre = (slice(None),) * 2 + tuple(slice(network.margin, side - network.margin) for side in images.shape[2:])
         if network.margin:  # Looney et al. count only the field of view
-            logits = torch.where(images[..., *centre] != 0, logits, -20)
-        each = _mask_loss(logits, batch.masks[..., *centre].to(device), kind)
+            logits = torch.where(images[centre] != 0, logits, -20)
+        each = _mask_loss(logits, batch.masks[centre].to(device), kind)
         loss = loss + (each * batch.has_mask.to(device)).mean()
     if position_weight and network.classifier is not None:
         each = functional.cross_entropy(network.classify(features)[0], batch.positions.to(device), reduction="none")
