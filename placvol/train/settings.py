@@ -21,6 +21,7 @@ class Augmentation(Settings):
     scale: float = Field(default=0.15, ge=0, lt=1)
     shift: float = Field(default=0, ge=0, lt=1)  # as a share of the side
     shade: float = Field(default=1, ge=0)  # strength of the changes to contrast, brightness and the grey map
+    retexture_share: float = Field(default=0.6, ge=0, le=1)  # of crops given other blur, noise and blotches
 
 
 class Recipe(Settings):
@@ -29,7 +30,7 @@ class Recipe(Settings):
     width: int = Field(default=16, ge=2, le=64)
     preprocessing: Preprocessing = Preprocessing(spacing_mm=1.2, standard_pose=True)
     threshold: float = Field(default=0.5, gt=0, lt=1)
-    steps: PositiveInt = 5000
+    steps: PositiveInt = 6000
     epochs: float | None = Field(default=None, gt=0)  # replaces `steps`
     batch_size: PositiveInt = 2
     crop: tuple[PositiveInt, ...] = (80, 80, 80)  # ignored where preprocessing has a `size`
