@@ -11,6 +11,7 @@ from placvol.clinical.settings import ClinicalSettings
 from placvol.cohort.settings import AnalysisSettings
 from placvol.errors import PlacvolError
 from placvol.measure.settings import Method, RunSettings, ValidationLimits
+from placvol.pelvic.settings import PelvicLimits
 from placvol.segment.card import BUNDLED, model_folder
 from placvol.settings import explain
 from placvol.train.settings import Recipe, TrainingSettings
@@ -23,6 +24,7 @@ class Preset(Method):
     validation: ValidationLimits = ValidationLimits()
     clinical: ClinicalSettings = ClinicalSettings()
     analysis: AnalysisSettings = AnalysisSettings()
+    pelvic_floor: PelvicLimits = PelvicLimits()
     training: TrainingSettings = TrainingSettings()
 
     @field_validator("model")

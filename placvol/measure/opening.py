@@ -9,16 +9,15 @@ from placvol.convert.sonogram import SIMULATOR, SPACING_MM, Sonogram, to_sonogra
 from placvol.errors import ScanError
 from placvol.image import Grid
 from placvol.measure.status import read_stamp
+from placvol.pelvic.frame import read_frame
 from placvol.read.formats import read_scan
-from placvol.read.labels import read_picture
 from placvol.read.opening import errors_naming
 
 
 def open_sonogram(path: Path, dimensions: int = 3, spacing_mm: float = SPACING_MM) -> Sonogram:
-    """A 3D scan converted to `spacing_mm`, or a 2D image as it is."""
+    """A 3D scan converted to `spacing_mm`, or a 2D picture or DICOM image in grey."""
     if dimensions == 2:
-        picture = read_picture(path)
-        return Sonogram(picture, np.ones(picture.array.shape, bool))
+        return read_frame(path).sonogram()
     stamp = read_stamp(path)
     if stamp and stamp.voxels is not None:
         raise ScanError("not_a_scan", f"{path.name}: it is a mask. Give the scan that it was made from.")

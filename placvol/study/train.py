@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from placvol.errors import PlacvolError
+from placvol.pelvic.frame import is_frame
 from placvol.preset import Preset, load_preset
 from placvol.read.labels import is_picture
 from placvol.segment.card import Card, model_folder, read_card
@@ -17,7 +18,7 @@ from placvol.tables.problems import listed
 from placvol.tables.write import write_csv
 from placvol.train.examples import Case, Example, prepare_all
 from placvol.train.manifest import hold_out, part, read_manifest, shuffled_subjects
-from placvol.train.settings import NETWORKS, TRANSFERRED, Recipe
+from placvol.train.settings import FLAT, NETWORKS, TRANSFERRED, Recipe
 from placvol.workers import Progress, silent
 
 if TYPE_CHECKING:
@@ -88,8 +89,9 @@ def _choose(network: str | None, parent: Path | None, preset: Preset, cases: lis
 def _check_fit(name: str, recipe: Recipe, cases: list[Case], parent: Path | None, manifest: Path) -> None:
     training = [case for case in cases if case.split != "held_out"]
     needs_positions = name in ("encnet", "mtunet", "tmtunet") or name in TRANSFERRED and not parent
-    if is_picture(cases[0].image) != (name == "unet2d") or (recipe.preprocessing.dimensions == 2) != (name == "unet2d"):
-        raise PlacvolError(f"{name} does not fit the images of {manifest}. unet2d takes 2D pictures, the rest 3D.")
+    fits = is_frame(cases[0].image) if name in FLAT else not is_picture(cases[0].image)  # DICOM may be either
+    if not fits or (recipe.preprocessing.dimensions == 2) != (name in FLAT):
+        raise PlacvolError(f"{name} does not fit the images of {manifest}. {listed(FLAT)} are 2D, and the rest 3D.")
     if needs_positions and not any(case.position for case in training):
         raise PlacvolError(f"{name} learns from the position, and no training row of {manifest} has one.")
     if name != "encnet" and not any(case.mask for case in training):

@@ -7,8 +7,9 @@ from pydantic import Field, PositiveInt
 from placvol.segment.card import Preprocessing
 from placvol.settings import Settings
 
-NetworkName = Literal["default", "unet2d", "oxnnet", "encnet", "unet", "tunet", "mtunet", "tmtunet"]
+NetworkName = Literal["default", "unet2d", "oxnnet", "encnet", "unet", "tunet", "mtunet", "tmtunet", "noort"]
 NETWORKS: tuple[str, ...] = get_args(NetworkName)
+FLAT = ("unet2d", "noort")  # these take 2D images
 CLASSIFIERS = ("default", "encnet", "mtunet", "tmtunet")
 TRANSFERRED = ("tunet", "tmtunet")  # these start from a trained encnet
 
