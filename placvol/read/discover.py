@@ -9,12 +9,13 @@ from pathlib import Path
 from placvol.errors import PlacvolError, ScanError
 from placvol.read.headers import read_header
 from placvol.read.ids import Entry, absolute, id_key, unique_ids
-from placvol.read.labels import is_picture
+from placvol.read.labels import is_picture, read_labels
 from placvol.read.manifest import TABLE_EXTENSIONS, read_manifest
 from placvol.read.opening import IMAGE_KINDS, SCAN_KINDS, Kind, errors_naming, identify
 
 IMAGE_NAME = re.compile(r"\.(nii|nii\.gz|nrrd|nhdr|mha|mhd)$", re.IGNORECASE)
 VOLUSON_NAME = re.compile(r"\.(vol|v\d\d|dcm|dicom|4dv|zip|raw)$", re.IGNORECASE)
+SEGMENTATION_NAME = re.compile(r"\.seg\.nrrd$", re.IGNORECASE)
 DETACHED_HEADERS = {".mhd": Kind.METAIMAGE, ".nhdr": Kind.NRRD}
 
 
@@ -63,6 +64,8 @@ def find_masks(paths: Sequence[Path], exclude: Sequence[Path] = (), required: bo
     entries = _collect(paths, _is_image, exclude)[0] or _collect(paths, is_picture, exclude)[0]
     if not entries and required:
         raise _nothing_found(paths, "masks", "NIfTI, NRRD, MetaImage or PNG files")
+    drawn = {entry.name() for entry in entries if SEGMENTATION_NAME.search(entry.path.name)}
+    entries = [entry for entry in entries if not (entry.name() in drawn and _is_drawn_on(entry.path))]
     return _by_id(entries) if entries else {}
 
 
@@ -129,13 +132,23 @@ def _is_hidden(path: Path) -> bool:
 
 
 def _is_scan(path: Path) -> bool:
-    if path.name.upper() == "DICOMDIR":
+    if path.name.upper() == "DICOMDIR" or SEGMENTATION_NAME.search(path.name):
         return False
     return bool(VOLUSON_NAME.search(path.name) or IMAGE_NAME.search(path.name)) or _may_be(path, SCAN_KINDS)
 
 
 def _is_image(path: Path) -> bool:
     return bool(IMAGE_NAME.search(path.name)) or _may_be(path, IMAGE_KINDS)
+
+
+def _is_drawn_on(path: Path) -> bool:
+    """3D Slicer saves the grey image beside its segmentation, and the two would compete for one id."""
+    try:
+        if not SEGMENTATION_NAME.search(path.name):
+            read_labels(path)
+    except ScanError as error:
+        return error.code == "not_a_mask"
+    return False
 
 
 def _may_be(path: Path, kinds: Sequence[Kind]) -> bool:

@@ -18,6 +18,7 @@ import numpy as np
 from placvol.errors import ScanError
 from placvol.read.limits import no_spacing
 from placvol.read.opening import GZIP_MAGIC, Kind, corrupt, truncated
+from placvol.read.slicer import Segmentation, parse_segmentation, without_layers
 
 NOTE_KEY = "ITK_FileNotes"
 MAX_TEXT_HEADER_BYTES = 4_000_000
@@ -51,6 +52,7 @@ class Header:
     spacing_conflict: bool = False
     slope: float = 1.0
     intercept: float = 0.0
+    segmentation: Segmentation | None = None  # of a file from 3D Slicer, whose layers `geometry` leaves out
 
     @property
     def mm_per_unit(self) -> float:
@@ -107,6 +109,8 @@ def _nrrd(path: Path) -> Header:
     pairs = (line.partition(": ") for line in lines)
     fields = {key.lower().replace(" ", ""): value.strip() for key, found, value in pairs if found}
     notes = [line.partition(":=")[2].strip() for line in lines if line.startswith(f"{NOTE_KEY}:=")]
+    if segmentation := parse_segmentation(lines, fields):
+        fields = without_layers(fields)
     geometry = [f"{key}: {fields[key][:400]}" for key in NRRD_GEOMETRY if key in fields]
     encoding = fields.get("encoding", "").lower()
     if end is None and "datafile" not in fields:
@@ -124,6 +128,7 @@ def _nrrd(path: Path) -> Header:
         compression="none" if encoding == "raw" else "gzip",
         big_endian=fields.get("endian", "").lower() == "big",
         unit_names=tuple((fields.get("spaceunits") or fields.get("units", "")).replace('"', " ").split()),
+        segmentation=segmentation,
     )
 
 

@@ -9,7 +9,7 @@ from itertools import count, product
 from pathlib import Path
 
 # A final number is no extension: DICOM files are often named by their UID.
-EXTENSION = re.compile(r"(?<=[^/.])\.(nii\.gz|seg\.nrrd|4dv|[a-z][a-z0-9]{0,4})$", re.IGNORECASE)
+EXTENSION = re.compile(r"(?<=[^/.])\.(nii\.gz|(nii\.(gz\.)?)?seg\.nrrd|4dv|[a-z][a-z0-9]{0,4})$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from placvol.read.headers import NOTE_KEY, Header, read_header
 from placvol.read.limits import check_bytes, check_extent, check_spacing, no_spacing, not_3d
 from placvol.read.opening import IMAGE_KINDS, Kind, corrupt, errors_naming, identify
 from placvol.read.scan import Scan
+from placvol.read.slicer import merge_segments
 from placvol.read.voxels import check_data_file, read_voxels
 
 IMAGE_EXTENSIONS = (".nii.gz", ".nii", ".nrrd", ".mha")
@@ -31,6 +32,8 @@ _stderr_lock = threading.Lock()
 
 def read_image_scan(path: Path, kind: Kind) -> Scan:
     header = read_header(path, kind)
+    if header.segmentation:
+        raise ScanError("not_a_scan", "it is a segmentation from 3D Slicer. Give the grey scan.")
     grid, dtype = _read_geometry(kind, header)
     if 1 in grid.size:
         raise not_3d()
@@ -53,7 +56,7 @@ def read_mask(path: Path) -> Image:
         return Image(_binary(stored.array), stored.grid)
 
 
-def read_stored_mask(path: Path, allow_2d: bool = False) -> Image:
+def read_stored_mask(path: Path, allow_2d: bool = False, strokes: bool = False) -> Image:
     """The values of a mask file, unchecked. The caller's errors name the file."""
     kind = identify(path)
     if kind not in IMAGE_KINDS:
@@ -62,7 +65,11 @@ def read_stored_mask(path: Path, allow_2d: bool = False) -> Image:
     grid, dtype = _read_geometry(kind, header, allow_2d)
     if header.spacing_conflict:
         raise ScanError("spacing_conflict", f"its {SPACING_CONFLICT}. Save it with the true one in both.")
-    return Image(read_voxels(header, grid.shape, dtype), grid)
+    if header.segmentation is None:
+        return Image(read_voxels(header, grid.shape, dtype), grid)
+    check_bytes((header.segmentation.layers, *grid.size), dtype.itemsize)
+    layers = read_voxels(header, (*grid.shape, header.segmentation.layers), dtype)
+    return Image(merge_segments(layers, header.segmentation, strokes), grid)
 
 
 def read_note(path: Path) -> str:
@@ -175,7 +182,8 @@ def _binary(voxels: np.ndarray) -> np.ndarray:
     if len(labels) > MAX_LABELS or (labels % 1).any():
         raise _not_a_mask(f"it is a grey image with {len(labels)} values, not a mask", "Give its mask instead")
     listed = ", ".join(f"{label:g}" for label in labels)
-    raise ScanError("several_labels", f"it has several labels ({listed}). Save the placenta's label alone.")
+    remedy = "Save the placenta's label alone, or in 3D Slicer name one segment placenta."
+    raise ScanError("several_labels", f"it has several labels ({listed}). {remedy}")
 
 
 def _not_a_mask(cause: str, remedy: str) -> ScanError:

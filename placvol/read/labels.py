@@ -50,6 +50,20 @@ def read_labels(path: Path) -> Image:
         return _flat(_label_numbers(_painted(picture)))
 
 
+def read_strokes(path: Path) -> Image:
+    """Seeds for the random walker: 1 placenta, 2 background and 0 unmarked, with some of each."""
+    with errors_naming(path):
+        stored = read_stored_mask(path, strokes=True)
+        strokes = _label_numbers(stored.array)
+        if (found := np.unique(strokes[strokes > 0]).tolist()) != [1, 2]:
+            raise ScanError(
+                "not_strokes",
+                f"its labels are {', '.join(map(str, found)) or 'all 0'}. Draw 1 in the placenta and 2 round it, "
+                "or in 3D Slicer name one segment placenta and draw the background in another.",
+            )
+        return Image(strokes, stored.grid)
+
+
 def write_picture(labels: Image, path: Path) -> None:
     """Write the label numbers as a PNG, atomically."""
     if path.suffix.lower() != ".png":
