@@ -34,7 +34,13 @@ def egg(x, y, length, width):
 
 
 def teardrop(x, y, length, width):
-    """The piriform curve, with its point at the top."""
+    """The loop of Tschirnhausen's cubic, with its corner at the top."""
+    t, scale = np.clip(y / length + 0.5, 0, 1), width * 27**0.5 / 4
+    return abs(x) < scale * t * np.sqrt(1 - t), scale * length * 8 / 15
+
+
+def cusp(x, y, length, width):
+    """The piriform curve: a teardrop whose tip is thinner than a pixel."""
     t, scale = np.clip(y / length + 0.5, 0, 1), 8 * width / 27**0.5
     return abs(x) < scale * np.sqrt(t**3 * (1 - t)), scale * length * np.pi / 8
 
@@ -55,11 +61,12 @@ def band(x, y, radius, half_turn, arm, thickness, round_ends):
     return inside, 2 * (radius * turn + arm) + thickness * round_ends
 
 
-HIATUSES = {shape.__name__: shape for shape in (ellipse, egg, teardrop, diamond)}
+HIATUSES = {shape.__name__: shape for shape in (ellipse, egg, teardrop, cusp, diamond)}
 # The radius, half the turn in degrees, the length of an arm, and how far down the arc's centre lies.
 BANDS = {
     "U": (22, 90, 26, 5),
     "V": (9, 62, 46, 22),
+    "sharp V": (0, 50, 55, 22),
     "semicircle": (28, 90, 0, 0),
     "horseshoe": (24, 110, 12, 0),
 }

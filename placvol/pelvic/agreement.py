@@ -63,9 +63,13 @@ def compare(table: pd.DataFrame, results: Sequence[Result], referenced: Sequence
 
 
 def propose(table: pd.DataFrame, limits: ValidationLimits) -> list[str]:
-    """A random sample for references, one image for each woman. Images where the model found nothing can be in it."""
+    """A random sample for references: one image of each woman, and more if women are few. Misses can be in it."""
     segmented = (table["status"] != "failed") | (table["reason"] == "empty_mask")
-    return propose_sample(table.assign(volume_ml=np.where(segmented, 1, np.nan), fingerprint=table["content"]), limits)
+    scans = table.assign(volume_ml=np.where(segmented, 1, np.nan), fingerprint=table["content"])
+    scans = scans.drop_duplicates("fingerprint")
+    first = propose_sample(scans, limits)
+    others = scans.assign(subject=scans["id"])[~scans["id"].isin(first)]
+    return first + propose_sample(others, limits.model_copy(update={"min_scans": limits.min_scans - len(first)}))
 
 
 def validate(agreement: Agreement, proposed: Sequence[str], limits: ValidationLimits, own: PelvicLimits) -> Validation:

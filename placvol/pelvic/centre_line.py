@@ -11,7 +11,6 @@ from skimage.graph import MCP_Geometric
 from placvol.convert.interpolation import resize
 
 _MOST_PIXELS = 6000  # a band with more is traced on a coarser grid
-_SMOOTHING = 2.5  # pixels; enough to remove the staircase
 
 
 def centre_line(band: np.ndarray, spacing_mm: np.ndarray) -> np.ndarray:
@@ -34,12 +33,14 @@ def _trace(cover: np.ndarray) -> np.ndarray:
     depth = ndimage.distance_transform_edt(inside)
     path = _deepest_path(depth)
     depths, along = depth[*path.T], arc_lengths(path)
-    # Within about two depths of an end, the path is heading for a corner.
-    near_start, near_end = (np.flatnonzero(arc < 1.9 * depths) for arc in (along, along[-1] - along))
+    # The path heads for a corner within two depths of a square end, and three of a slanted one.
+    astray = np.clip(along[-1] / 6, 1.9 * depths, 2.8 * depths)  # a stubby band can spare less
+    near_start, near_end = (np.flatnonzero(arc < astray) for arc in (along, along[-1] - along))
     middle = path[near_start[-1] : near_end[0] + 1]
     if len(middle) < 8:  # a blob has no middle stretch
         return path[[0, -1]].astype(float)
-    line = _smoothed(middle.astype(float))
+    # Each smoothing is just wide enough to remove the staircase of the step before it.
+    line = _smoothed(_recentred(_smoothed(middle.astype(float), 2.5), cover, depth), 1.5)
     window = max(4 * float(np.median(depths)), 10)
     return _continued(_continued(line[::-1], cover, window)[::-1], cover, window)
 
@@ -56,10 +57,21 @@ def _deepest_path(depth: np.ndarray) -> np.ndarray:
     return np.array(central.traceback(ends[2]))
 
 
-def _smoothed(line: np.ndarray) -> np.ndarray:
-    pad = int(4 * _SMOOTHING)
+def _recentred(line: np.ndarray, cover: np.ndarray, depth: np.ndarray) -> np.ndarray:
+    """The deepest path cuts a sharp bend. Move each point to half way between the bend's inside and its outside."""
+    outward = np.gradient(line, axis=0)[:, ::-1] * [1, -1]
+    outward /= np.linalg.norm(outward, axis=1, keepdims=True) + 1e-9
+    outward *= np.sign(np.sum((line - _smoothed(line, depth.max())) * outward, axis=1, keepdims=True))
+    steps = np.linspace(0, 3 * depth.max(), 100)
+    rays = ndimage.map_coordinates(cover, line.T[..., None] + outward.T[..., None] * steps, order=1)
+    surplus = steps[(rays < 0.5).argmax(axis=1)] - ndimage.map_coordinates(depth, line.T, order=1)
+    return line + outward * np.maximum(surplus, 0)[:, None] / 2
+
+
+def _smoothed(line: np.ndarray, pixels: float) -> np.ndarray:
+    pad = int(4 * pixels)
     padded = np.pad(line, [(pad, pad), (0, 0)], "reflect", reflect_type="odd")  # which holds the ends in place
-    return ndimage.gaussian_filter1d(padded, _SMOOTHING, axis=0)[pad:-pad]
+    return ndimage.gaussian_filter1d(padded, pixels, axis=0)[pad:-pad]
 
 
 def _continued(line: np.ndarray, cover: np.ndarray, window: float) -> np.ndarray:

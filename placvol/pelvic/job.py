@@ -62,7 +62,7 @@ def _fill(result: Result, job: Job) -> None:
     result.row |= {"grey_from": frame.grey_from, "simulated": int(frame.simulated)}
     labels = _segment(result, job, frame) if job.model else _given(result, job, frame)
     result.row["content"] = hashlib.sha256(frame.grey.tobytes() + labels.tobytes()).hexdigest()
-    with errors_naming(job.image):
+    with errors_naming(job.image.name):
         if not labels.any():
             if job.reference:  # a miss scores 0, whatever the pixel size
                 result.comparison = _compare(frame, _placed(labels, (1, 1)), job.reference, measured=False)
@@ -94,7 +94,7 @@ def _segment(result: Result, job: Job, frame: Frame) -> np.ndarray:
 
 def _given(result: Result, job: Job, frame: Frame) -> np.ndarray:
     if job.mask is None:
-        raise ScanError("no_mask", f"{job.image}: no mask has its id. Name its mask after it.")
+        raise ScanError("no_mask", f"{job.image.name}: no mask has its id. Name its mask after it.")
     labels, unchanged = read_floor_mask(job.mask, frame.grey.shape), is_draft(job.mask)
     result.reasons += [NOT_VALIDATED] * unchanged
     result.row["measured_by"] = "model" if unchanged else "external"

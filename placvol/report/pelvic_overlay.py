@@ -20,7 +20,7 @@ def write_overlay(grey: np.ndarray, labels: Image, floor: PelvicFloor, path: Pat
     spacing_mm = np.array(labels.grid.spacing_mm[::-1])
     box = bounding_box(labels.array, round(_MARGIN_MM / spacing_mm.max()))
     assert box is not None
-    extent_mm, corner = grey[box].shape * spacing_mm, np.array([side.start for side in box])
+    extent_mm, corner = spacing_mm * grey[box].shape, np.array([side.start for side in box])
     zoom = SIDE / extent_mm.max()
     height, width = np.maximum(np.rint(extent_mm * zoom), 1).astype(int).tolist()
 

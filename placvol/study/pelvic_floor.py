@@ -137,7 +137,7 @@ def _measure_all(work: Sequence[Job], jobs: int | None, time_limit_s: float, pro
     progress("Measuring", 0, len(work))
     for index, result in in_workers(process, work, jobs, time_limit_s):
         if isinstance(result, Lost):
-            result = Result(error=ScanError(result.code, f"{work[index].image}: {result.message}"))
+            result = Result(error=ScanError(result.code, f"{work[index].image.name}: {result.message}"))
         results[index] = result
         progress("Measuring", len(results), len(work))
     return [results[index] for index in range(len(work))]
