@@ -86,5 +86,5 @@ def test_each_check(labels, reasons):
 
 @pytest.mark.parametrize("degrees", [-45, 20, 45])
 def test_a_slanted_end_is_measured_to_its_middle(degrees):
-    muscle = band(X, Y, 22, 90, 50, 7, False)[0] & (Y > -24 + (abs(X) - 22) * np.tan(np.radians(degrees)))
+    muscle = band(X, Y, 22, 90, 50, 7, False)[0] & (-24 + (abs(X) - 22) * np.tan(np.radians(degrees)) < Y)
     assert measured(CANVAS.image(2 * muscle)).muscle.length_cm == pytest.approx(2.2 * np.pi + 4.8, rel=0.03)
