@@ -67,6 +67,8 @@ def summarise(study: "Study") -> None:
         say(f"{'PROVISIONAL. ' * analysis.provisional}Women analysed: {analysis.n}{sga}.{auc}{limits}")
     say(f"Report: {study.report}")
     if study.next_step:
-        say(f"Next: {study.next_step}")
+        say("Next:")
+        for step in study.next_step.splitlines():
+            say(f"- {step}")
     if len(failed) == len(volumes):
         raise click.exceptions.Exit(1)

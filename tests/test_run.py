@@ -9,10 +9,10 @@ import pytest
 from kretz_files import base_file, compressed_file, wrapper
 
 from placvol.errors import PlacvolError
-from placvol.image import Image
-from placvol.read.itk import read_mask, read_note, write_image
+from placvol.read.itk import read_mask
 from placvol.study.folder import RunFolder
 from placvol.study.run import run
+from placvol.train.manifest import read_manifest
 
 
 def table(path):
@@ -85,7 +85,7 @@ def test_references_validate_the_study_and_the_next_one(cohort, study, preset, t
 
     (tmp_path / "other.vol").write_bytes(base_file())
     later = run([cohort / "scans/sim0001.vol", tmp_path / "other.vol"], tmp_path / "later", validated_by=study)
-    assert later.validation.carried_from == "study"
+    assert later.validation.carried_from == "study" and not (tmp_path / "later/to_label").exists()
     assert later.volumes.set_index("id")["reason"].str.contains("model_not_validated").to_dict() == {
         "other": True,
         "sim0001": False,
@@ -96,8 +96,9 @@ def test_references_validate_the_study_and_the_next_one(cohort, study, preset, t
 
 
 def test_the_drafts_cannot_be_their_own_references(cohort, study, drafts, preset, tmp_path):
-    with pytest.raises(PlacvolError, match="own drafts"):
-        run(cohort / "scans", study, reference=study / "masks")
+    for own in "masks", "drafts":
+        with pytest.raises(PlacvolError, match="own drafts"):
+            run(cohort / "scans", study, reference=study / own)
     result = run(cohort / "scans", study, reference=drafts / "masks", pipeline=preset)
     assert "copies" in result.validation.summary and (result.volumes["status"] == "review").all()
     with pytest.raises(PlacvolError, match="no passed validation"):
@@ -108,6 +109,20 @@ def test_the_drafts_cannot_be_their_own_references(cohort, study, drafts, preset
 def test_a_table_of_volumes_validates_only_at_the_same_scale(cohort, study, preset, tmp_path, scale, passes):
     (table(cohort / "manifest.csv")[["volume_ml"]] * scale).to_csv(tmp_path / "vocal.csv")
     assert run(cohort / "scans", study, reference=tmp_path / "vocal.csv", pipeline=preset).validation.passed == passes
+
+
+def test_references_recalibrate_the_interval_here_and_in_the_next_study(cohort, study, tmp_path, monkeypatch):
+    monkeypatch.setattr("placvol.measure.interval.MIN_REFERENCES", 10)
+    (preset := tmp_path / "lenient.toml").write_text("[validation]\nmin_scans = 10\nmin_icc_low = 0")
+    references = table(study / "volumes.csv")["volume_ml"] * np.exp(np.linspace(-0.1, 0.1, 12))
+    references.to_csv(tmp_path / "vocal.csv")
+    volumes = run(cohort / "scans", study, reference=tmp_path / "vocal.csv", pipeline=preset).volumes.set_index("id")
+    # With so few references, the interval is the narrowest that holds them all.
+    room = np.minimum(references / volumes["volume_low_ml"], volumes["volume_high_ml"] / references)
+    assert room.min() == pytest.approx(1, abs=1e-3)
+    assert "is recalibrated on 1" in (study / "report.html").read_text()
+    later = run(cohort / "scans/sim0001.vol", tmp_path / "later", validated_by=study).volumes
+    assert later["volume_high_ml"][0] == volumes["volume_high_ml"]["sim0001"]
 
 
 def test_a_scan_outside_the_models_weeks_needs_review(cohort, study, tmp_path):
@@ -140,13 +155,28 @@ def test_only_what_changed_is_redone(cohort, study, drafts, tmp_path):
     assert measured(scans / "sim0001.vol", study, pipeline=tmp_path / "other.toml") == 1
 
 
-def test_a_mask_edited_in_place_is_kept(cohort, study):
-    path = study / "masks/sim0001.nii.gz"
-    mask = read_mask(path)
-    write_image(Image(np.ones_like(mask.array), mask.grid), path, read_note(path))
-    warnings = run(cohort / "scans", study).warnings
-    assert read_mask(study / "edited/sim0001.nii.gz").array.all() and "edited" in warnings[0]
-    assert np.array_equal(read_mask(path).array, mask.array)
+def test_the_samples_come_with_images_and_a_manifest_to_train_on(cohort, study, preset, tmp_path, placvol):
+    validation, training = (table(study / f"{name}_sample.csv") for name in ("validation", "training"))
+    assert len(training) == 2 and set(training["subject"]).isdisjoint(validation["subject"])
+    name, image = training.index[0], study / training["image"].iloc[0]
+    placvol("convert", cohort / f"scans/{name}.vol", "-o", tmp_path / "converted.nii")
+    assert image.read_bytes() == (tmp_path / "converted.nii").read_bytes()
+    for each, mask in training["mask"].items():
+        shutil.copy(cohort / f"masks/{each}.nii.gz", study / mask)
+    assert [case.id for case in read_manifest(study / "training_sample.csv")] == list(training.index)
+
+    training.assign(position="anterior").to_csv(study / "training_sample.csv")
+    other = study / validation["image"].iloc[0]
+    written = other.stat().st_mtime_ns
+    image.unlink()
+    advice = run(cohort / "scans", study, pipeline=preset).next_step
+    assert "placvol annotate" in advice and "placvol review" in advice and "validation_sample.csv" in advice
+    assert image.read_bytes() == (tmp_path / "converted.nii").read_bytes() and other.stat().st_mtime_ns == written
+    assert "position" in table(study / "training_sample.csv")
+
+    shutil.copy(cohort / "scans/sim0001.vol", tmp_path)
+    (tmp_path / "converted.nii").unlink()
+    assert run(tmp_path, tmp_path / "second").volumes["id"].tolist() == ["sim0001"]
 
 
 def test_bad_files_get_a_row_each_and_nothing_private_gets_out(cohort, tmp_path, placvol):

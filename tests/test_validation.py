@@ -2,26 +2,32 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from placvol.measure.interval import conformal_scale, interval_ml
 from placvol.measure.settings import ValidationLimits
 from placvol.study.references import pair
+from placvol.study.samples import informative_sample, propose
 from placvol.study.scan import Comparison
 from placvol.study.validation import propose_sample, validate
+from placvol.study.volumes import recalibrated
 
 LIMITS = ValidationLimits()
 
 
-def pairs(count=30, dice=0.9, ratio=1.0, noise=0.05):
+def pairs(count=30, dice=0.9, ratio=1.0, noise=0.05, spread=0.3):
     rng = np.random.default_rng(0)
-    reference = 60 * np.exp(rng.normal(0, 0.3, count))
+    reference = 60 * np.exp(rng.normal(0, spread, count))
     error = rng.normal(0, noise, count)
     volume = reference * ratio * np.exp(error - error.mean())
     ids = [f"s{number}" for number in range(count)]
-    return pd.DataFrame({"id": ids, "volume_ml": volume, "reference_ml": reference, "dice": dice, "simulated": 0})
+    return pd.DataFrame({"id": ids, "volume_ml": volume, "reference_ml": reference, "dice": dice}).assign(
+        doubt=rng.uniform(0.05, 0.2, count), simulated=0
+    )
 
 
 def scans(count):
     ids = [f"s{number}" for number in range(count)]
-    return pairs(count).assign(subject=ids, fingerprint=ids, used_in_training=0)
+    table = pairs(count).assign(subject=ids, fingerprint=ids, used_in_training=0)
+    return table.assign(position="anterior", scanner="", reasons=[()] * count, decision="")
 
 
 @pytest.mark.parametrize(
@@ -35,8 +41,8 @@ def scans(count):
         (pairs(dice=0.79), "Median Dice"),
         (pairs(dice=[0.5] * 4 + [0.9] * 26), "Share with Dice"),
         (pairs(noise=0.35), "Lower 95%"),
-        (pairs(ratio=1.101), "Mean ratio"),
-        (pairs(ratio=0.899, dice=np.nan), "Mean ratio"),
+        (pairs(ratio=1.101, spread=1.5), "Mean ratio"),
+        (pairs(ratio=0.899, spread=1.5, dice=np.nan), "Mean ratio"),
         (pairs(dice=np.nan, ratio=np.r_[[0] * 4, [1] * 26]), "Share where"),
     ],
 )
@@ -50,7 +56,7 @@ def test_each_limit_decides_alone(table, unmet):
 def test_copies_of_the_drafts_are_refused_even_when_rounded(digits):
     table = pairs(dice=np.nan)
     validation = validate(table.assign(reference_ml=table["volume_ml"].round(digits)), [], LIMITS)
-    assert not validation.passed and "copies" in validation.summary
+    assert not validation.passed and "copies" in validation.summary and validation.interval_scale is None
 
 
 def test_no_usable_reference_fails_without_an_error():
@@ -74,3 +80,42 @@ def test_the_proposed_sample_is_seeded_and_has_one_unseen_scan_a_woman():
     chosen = table[table["id"].isin(sample)]
     assert chosen["subject"].nunique() == 30 and not chosen["used_in_training"].any()
     assert sample == propose_sample(table[::-1], LIMITS) != propose_sample(table, ValidationLimits(seed=1))
+
+
+def test_the_training_sample_shares_no_woman_with_validation_and_stands_as_scans_are_added():
+    table = scans(400).assign(subject=np.arange(400) // 2)
+    first = propose(table[:200], {}, ["s0"], LIMITS)
+    women = table.set_index("id")["subject"]
+    assert women[first.training].nunique() == 10 and not women[first.training].isin([0, *women[first.validation]]).any()
+    assert propose(table, {"proposed_sample": first.validation, "training_sample": first.training}, [], LIMITS) == first
+
+
+def test_the_training_sample_is_doubtful_and_varied():
+    table = scans(200)
+    rare = table["doubt"].sort_values().index[150]
+    table.loc[rare, "scanner"] = "another"
+    chosen = table[table["id"].isin(informative_sample(table))]
+    assert chosen["doubt"].min() > table["doubt"].median() and rare in chosen.index
+    quartiles = table["volume_ml"].quantile([0.25, 0.75])
+    assert chosen["volume_ml"].min() < quartiles[0.25] and chosen["volume_ml"].max() > quartiles[0.75]
+
+
+@pytest.mark.parametrize(("count", "expected"), [(19, None), (20, 19), (29, 27), (30, 28), (99, 90)])
+def test_the_conformal_scale_is_the_right_order_statistic(count, expected):
+    volumes = [0, *np.exp(-np.arange(count, 0, -1) / 100)]
+    assert conformal_scale(volumes, np.ones(count + 1), np.full(count + 1, 0.01)) == expected
+
+
+def test_the_interval_covers_nine_in_ten_further_scans_whatever_the_errors_are_like():
+    rng = np.random.default_rng(0)
+    doubt = rng.uniform(0.02, 0.3, (4000, 30))
+    volume = 60 * np.exp(doubt * (rng.standard_t(2, doubt.shape) + 0.5))
+    scales = np.array([conformal_scale(v[1:], np.full(29, 60), d[1:]) for v, d in zip(volume, doubt, strict=True)])
+    low, high = interval_ml(volume[:, 0], doubt[:, 0], scales)
+    assert np.mean((low <= 60) & (high >= 60)) == pytest.approx(0.9, abs=0.015)
+
+
+def test_only_scans_that_the_references_cover_are_recalibrated():
+    table = scans(3).assign(volume_ml=[50, 50, 0], doubt=0.1, volume_low_ml=np.nan, volume_high_ml=[51, 51, np.nan])
+    highs = recalibrated(table, pd.Series([True, False, True]), 10 * np.log(2))["volume_high_ml"]
+    np.testing.assert_array_equal(highs, [100, 51, np.nan])

@@ -45,7 +45,7 @@ def _of_volumes(results: Results) -> Iterator[Drawn]:
         yield "by_week", volume_charts.week_boxes(women), caption
     if women.in_reference.sum() > 2:
         caption = "The reference group's log10 MoM. The centiles hold where the points of the Q-Q plot follow the line."
-        yield "normality", volume_charts.normality_chart(women.log10_mom[women.in_reference]), caption
+        yield "normality", volume_charts.normality_chart(women[women.in_reference]), caption
     for by, name in (("ga_days", "reference_curves"), ("crl_mm", "reference_curves_by_crl")):
         curves = [c for c in results.curves if c.by == by and women[by].between(*c.valid_range).any()]
         if curves:

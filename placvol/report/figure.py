@@ -8,17 +8,21 @@ with style():
 
 import base64
 import io
+import json
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import matplotlib
+import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from placvol.files import write_text
 
@@ -46,6 +50,7 @@ _STYLE: dict[Any, Any] = {
     "text.usetex": False,
 }
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f]")
+_scans_of: WeakKeyDictionary[Line2D, list[str]] = WeakKeyDictionary()
 
 
 @contextmanager
@@ -71,8 +76,16 @@ def new_figure(
     return figure, list(figure.subplots(1, panels, squeeze=False, gridspec_kw=margins | {"wspace": 0.3})[0])
 
 
-def publish(figure: Figure, path: Path, caption: str, mark: str = "") -> Markup:
-    """Write the SVG, stamped with `mark` (such as PROVISIONAL), and return the same picture for the page."""
+def name_points(line: Line2D, scans: Iterable[str]) -> None:
+    """Say which scan each point of a plotted line stands for."""
+    _scans_of[line] = list(scans)
+
+
+def publish(figure: Figure, path: Path, caption: str, mark: str = "", link_scans: bool = False) -> Markup:
+    """Write the SVG, stamped with `mark` (such as PROVISIONAL), and return the same picture for the page.
+
+    With `link_scans`, the element lists its named points, which `links.js` makes clickable.
+    """
     buffer = io.StringIO()
     with style():
         if mark:
@@ -80,7 +93,23 @@ def publish(figure: Figure, path: Path, caption: str, mark: str = "") -> Markup:
         figure.savefig(buffer, format="svg", dpi=200, metadata={"Date": None, "Creator": None})
     svg = _NOT_XML.sub(" ", buffer.getvalue())
     write_text(path, svg)
+    places = _named_places(figure) if link_scans else []
+    links = Markup(" data-scans='{}'").format(json.dumps(places, separators=(",", ":"))) if places else ""
     return Markup(
-        '<figure><img alt="{0}" width="{1}" src="data:image/svg+xml;base64,{2}">'
-        "<figcaption>{0} <code>{3}</code></figcaption></figure>"
-    ).format(caption, round(figure.get_figwidth() * 100), base64.b64encode(svg.encode()).decode(), path.name)
+        '<figure><img alt="{0}" width="{1}" src="data:image/svg+xml;base64,{2}"{4}>'
+        "<figcaption>{0}{5} <code>{3}</code></figcaption></figure>"
+    ).format(
+        caption, round(figure.get_figwidth() * 100), base64.b64encode(svg.encode()).decode(), path.name, links,
+        " Click a point to open its scan." * bool(places),
+    )  # fmt: skip
+
+
+def _named_places(figure: Figure) -> list[tuple[str, int, int]]:
+    """Each named point, in thousandths of the figure from its top left corner."""
+    places = []
+    for line in (line for axes in figure.axes for line in axes.lines if line in _scans_of):
+        shares = (line.get_transform() - figure.transFigure).transform(line.get_xydata())
+        for scan, (x, y) in zip(_scans_of[line], shares.tolist(), strict=True):
+            if np.isfinite(x + y):
+                places.append((scan, round(1000 * x), round(1000 * (1 - y))))
+    return places

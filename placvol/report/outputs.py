@@ -42,6 +42,7 @@ def write_analysis(
     warnings: Sequence[str],
     sections: Sequence[Section],
     inputs: Sequence[Path],
+    link_scans: bool = False,
 ) -> dict[str, Any]:
     """Write every file, results.json last, and return what that holds."""
     marks = {mark: True for mark in ("provisional", "simulated") if record[mark]}
@@ -61,7 +62,10 @@ def write_analysis(
     for name, text in texts.items():
         write_text(folder / name, text + "\n")
     stamp = ", ".join(marks).upper()
-    figures = {name: publish(figure, folder / f"figures/{name}.svg", caption, stamp) for name, figure, caption in drawn}
+    figures = {
+        name: publish(figure, folder / f"figures/{name}.svg", caption, stamp, link_scans)
+        for name, figure, caption in drawn
+    }
     write_page(
         folder / "report.html",
         f"Placental volume study{f' ({stamp.lower()})' if stamp else ''}",

@@ -1,4 +1,4 @@
-"""A picture of a scan: three planes through the mask, with its outline."""
+"""A picture of a scan: three planes through the mask, with its outline and without."""
 
 from pathlib import Path
 
@@ -15,7 +15,11 @@ _OUTLINE = (255, 196, 0)
 
 
 def draw_overlay(sonogram: Sonogram, mask: Image) -> PIL.Image.Image:
-    """The B-mode plane, the sweep plane and the plane parallel to the skin, all at one scale."""
+    return draw_pictures(sonogram, mask)[0]
+
+
+def draw_pictures(sonogram: Sonogram, mask: Image) -> tuple[PIL.Image.Image, PIL.Image.Image]:
+    """The B-mode plane, the sweep plane and the plane parallel to the skin, at one scale: outlined, and plain."""
     grey, inside = sonogram.upright.apply(sonogram.image.array), sonogram.upright.apply(mask.array)
     centre = np.array(grey.shape) // 2
     if box := bounding_box(inside):
@@ -26,16 +30,17 @@ def draw_overlay(sonogram: Sonogram, mask: Image) -> PIL.Image.Image:
     levels = display_levels(grey[::4, ::4, ::4])
     scale = min(PANEL[0] / max(grey.shape[1:]), PANEL[1] / max(grey.shape[:2]))
 
-    picture = PIL.Image.new("RGB", (3 * PANEL[0], PANEL[1]))
+    plain, outline = (PIL.Image.new(mode, (3 * PANEL[0], PANEL[1])) for mode in ("L", "1"))
     for place, axis in enumerate((1, 2, 0)):
         plane, outlined = (np.moveaxis(array, axis, 0)[centre[axis]] for array in (grey, inside))
         size = max(round(plane.shape[1] * scale), 1), max(round(plane.shape[0] * scale), 1)
-        shown = np.array(PIL.Image.fromarray(levels[plane]).resize(size).convert("RGB"))
         covered = np.array(PIL.Image.fromarray(outlined * 255).resize(size)) > 127
-        shown[dilate(covered, 1) & ~covered] = _OUTLINE
         corner = place * PANEL[0] + (PANEL[0] - size[0]) // 2, (PANEL[1] - size[1]) // 2
-        picture.paste(PIL.Image.fromarray(shown), corner)
-    return picture
+        plain.paste(PIL.Image.fromarray(levels[plane]).resize(size), corner)
+        outline.paste(PIL.Image.fromarray(dilate(covered, 1) & ~covered), corner)
+    overlay = plain.convert("RGB")
+    overlay.paste(_OUTLINE, mask=outline)
+    return overlay, plain
 
 
 def display_levels(grey: np.ndarray) -> np.ndarray:
@@ -46,6 +51,7 @@ def display_levels(grey: np.ndarray) -> np.ndarray:
     return (np.clip((np.arange(256) - low) / (high - low), 0, 1) * 255).astype(np.uint8)
 
 
-def write_overlay(sonogram: Sonogram, mask: Image, path: Path) -> None:
-    with replacing(path) as temporary:
-        draw_overlay(sonogram, mask).save(temporary, quality=85, subsampling=0)
+def write_pictures(sonogram: Sonogram, mask: Image, outlined: Path, plain: Path) -> None:
+    for picture, path in zip(draw_pictures(sonogram, mask), (outlined, plain), strict=True):
+        with replacing(path) as temporary:
+            picture.save(temporary, quality=85, subsampling=0)

@@ -3,19 +3,22 @@
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import quote
 
 import pandas as pd
 from markupsafe import Markup
 
 from placvol import __version__
-from placvol.measure.settings import Method, ValidationLimits
-from placvol.measure.status import NOT_VALIDATED, REASONS
+from placvol.measure.settings import Method
+from placvol.measure.status import NOT_VALIDATED
 from placvol.report.overlay import PANEL
 from placvol.report.page import Section, render
+from placvol.report.review import worst_first
 from placvol.segment.card import Card
+from placvol.study.volumes import EDITED, MEANINGS
 
 if TYPE_CHECKING:
+    from placvol.study.plan import Plan
+    from placvol.study.samples import Samples
     from placvol.study.validation import Validation
 
 _PAGE = 50  # pictures under each heading; a browser fetches only those that are opened
@@ -35,8 +38,7 @@ def scan_sections(
     figure_path.unlink(missing_ok=True)
     failed = volumes[volumes["status"] == "failed"]
     drawn = volumes.drop(failed.index)
-    flags = drawn["reason"].map(lambda reason: len(set(reason.split(";")) - {"", NOT_VALIDATED}))
-    rows = drawn.assign(flags=flags, url=drawn["id"].map(quote)).sort_values(["flags", "doubt"], ascending=False)
+    rows = worst_first(volumes)
     pictures = rows.astype(object).where(rows.notna(), None).to_dict("records")
     codes = Counter(code for reason in drawn["reason"] for code in reason.split(";") if code)
     return [
@@ -57,7 +59,8 @@ def scan_sections(
                 "scans.html",
                 statuses=volumes["status"].value_counts().to_dict(),
                 ignored=ignored,
-                reasons=[(code, count, REASONS[code]) for code, count in codes.most_common()],
+                decided=_decided(volumes),
+                reasons=[(code, count, MEANINGS[code]) for code, count in codes.most_common()],
                 failed=failed.to_dict("records"),
                 pages=[pictures[start : start + _PAGE] for start in range(0, len(pictures), _PAGE)],
                 page_size=_PAGE,
@@ -67,48 +70,83 @@ def scan_sections(
     ]
 
 
-def banners(volumes: pd.DataFrame, validation: "Validation") -> list[str]:
+def banners(volumes: pd.DataFrame) -> list[str]:
     shown = {
         "Simulated scans: nothing here is a measurement of a real placenta.": volumes["simulated"].any(),
-        "These volumes are drafts: the model is not validated on these scans.": not validation.passed,
+        "Volumes that await review are drafts: the model is not validated on their scans.": (
+            volumes["reason"].str.contains(NOT_VALIDATED).any()
+        ),
     }
     return [banner for banner, applies in shown.items() if applies]
 
 
-def next_step(
-    volumes: pd.DataFrame,
-    validation: "Validation",
-    limits: ValidationLimits,
-    has_clinical: bool,
-    provisional: bool,
-) -> str:
-    """The shortest way from here to a trusted analysis."""
+def next_step(volumes: pd.DataFrame, validation: "Validation", samples: "Samples", plan: "Plan", folder: Path) -> str:
+    """The shortest way from here to a trusted analysis, a line for each step."""
     if volumes["volume_ml"].isna().all():
         return "No scan could be measured. volumes.csv gives the cause and the remedy for each."
-    if not volumes["reason"].str.contains(NOT_VALIDATED).any():
-        return "" if has_clinical else "Run again with --clinical TABLE for MoMs and a ROC curve."
+    waiting = volumes["reason"][volumes["status"] == "review"]
+    unvalidated, edited = (int(waiting.str.contains(code).sum()) for code in (NOT_VALIDATED, EDITED))
+    decide = f"open {folder / 'review.html'}, save your decisions, and run: placvol review {folder} decisions.csv"
+    steps = [f"To use the masks that you edited ({edited}), run: placvol review {folder}"] * bool(edited)
+    if not unvalidated:
+        if flagged := len(waiting) - edited:
+            steps.append(f"To settle the scans that await review ({flagged}), {decide}")
+        steps += ["Run again with --clinical TABLE for MoMs and a ROC curve."] * (not plan.clinical)
+        return "\n".join(steps)
     if validation.passed:
-        return "Some scans are from a scanner that the validation does not cover. Validate them with --reference."
-    look = "" if provisional else f" For a first look, add {'' if has_clinical else '--clinical TABLE '}--provisional."
-    if validation.scans >= limits.min_scans and validation.unchanged_drafts < validation.scans / 2:
+        steps.append("The validation does not cover the scanner of some scans. Validate them with --reference.")
+    elif len(samples.validation) < plan.preset.validation.min_scans:
+        steps.append(f"Validating the model takes the scans of {plan.preset.validation.min_scans} women, so add more.")
+    else:
+        steps += _labelling_steps(validation, samples, plan, folder)
+    steps.append(f"Or accept or reject each outline by eye: {decide}")
+    if not plan.provisional:
+        steps.append(f"For a first look, run again with {'' if plan.clinical else '--clinical TABLE '}--provisional.")
+    return "\n".join(steps)
+
+
+def _labelling_steps(validation: "Validation", samples: "Samples", plan: "Plan", folder: Path) -> list[str]:
+    """To validate the model; or, once it has had a fair trial and failed, to adapt it."""
+    labels = folder / "to_label"
+
+    def outline(purpose: str, count: int) -> str:
         return (
-            "Check the references against the pictures. If they are right, adapt the model to your scans with "
-            f"placvol train MANIFEST --from default, and validate that on other scans.{look}"
+            f"Outline the {count} scans in {folder / f'{purpose}_sample.csv'}. For each, draw a few strokes on its "
+            f"image and run: placvol annotate {labels / 'images' / 'ID.nii'} --seeds STROKES "
+            f"-o {labels / purpose / 'ID.nii.gz'}"
         )
-    short = "" if validation.proposed >= limits.min_scans else f" It needs {limits.min_scans} scans, so add more first."
-    return (
-        "To validate the model, measure the scans in validation_sample.csv yourself, as masks or as a table of "
-        f"volumes, and run again with --reference.{short} Finished scans are not redone.{look}"
-    )
+
+    if validation.scans < plan.preset.validation.min_scans or validation.unchanged_drafts >= validation.scans / 2:
+        return [
+            f"Validate the model. {outline('validation', len(samples.validation))}",
+            f"Then run again with --reference {labels / 'validation'}, or with a table of their volumes, such as "
+            "from VOCAL. Finished scans are not redone.",
+        ]
+    check = "Check the references against the pictures. If they are right, adapt the model to your scans."
+    if not samples.training:
+        return [f"{check} That takes other women's scans, so add more."]
+    return [
+        f"{check} {outline('training', len(samples.training))}",
+        f"Then run: placvol train {folder / 'training_sample.csv'} --from {plan.model_name} --minutes 15 -o MODEL",
+        "Then run again with --model MODEL and the same --reference.",
+    ]
 
 
-def methods_sentence(card: Card, method: Method, validation: "Validation") -> str:
+def _decided(volumes: pd.DataFrame) -> dict[str, int]:
+    accepted = volumes["decision"] == "accept"
+    corrected = int(volumes["corrected"][accepted].sum())
+    rejected = int((volumes["decision"] == "reject").sum())
+    return {"accepted": int(accepted.sum()) - corrected, "corrected": corrected, "rejected": rejected}
+
+
+def methods_sentence(card: Card, method: Method, validation: "Validation", volumes: pd.DataFrame) -> str:
     return " ".join(
         render(
             "run_methods.html",
             card=card,
             clean=method.postprocess,
             validation=validation,
+            decided=_decided(volumes),
             version=__version__,
         )
         .unescape()
@@ -117,17 +155,19 @@ def methods_sentence(card: Card, method: Method, validation: "Validation") -> st
 
 
 def _agreement_figure(pairs: pd.DataFrame, path: Path) -> Markup:
-    from placvol.report.figure import BLUE, GREY, new_figure, publish, style  # matplotlib is slow to import
+    from placvol.report.figure import BLUE, GREY, name_points, new_figure, publish, style  # slow to import
 
     has_masks = pairs["dice"].notna().any()
     with style():
         figure, panels = new_figure(1 + has_masks, (7.5 if has_masks else 4.5, 3.8))
         top = 1.05 * pairs[["reference_ml", "volume_ml"]].max(axis=None) or 1
         panels[0].plot([0, top], [0, top], color=GREY, linewidth=1)
-        panels[0].plot(pairs["reference_ml"], pairs["volume_ml"], "o", color=BLUE, markersize=4, alpha=0.7)
+        (dots,) = panels[0].plot(pairs["reference_ml"], pairs["volume_ml"], "o", color=BLUE, markersize=4, alpha=0.7)
+        name_points(dots, pairs["id"])
         panels[0].set(xlabel="Reference volume (mL)", ylabel="Model's volume (mL)")
         if has_masks:
             panels[1].hist(pairs["dice"], bins=40, range=(0, 1), color=BLUE, histtype="stepfilled")
             panels[1].set(xlabel="Dice", ylabel="Scans")
         mark = "SIMULATED" if pairs["simulated"].any() else ""
-        return publish(figure, path, "The model against the references. The line marks equal volumes.", mark)
+        caption = "The model's drafts against the references. The line marks equal volumes."
+        return publish(figure, path, caption, mark, link_scans=True)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, MultipleLocator
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
@@ -14,7 +15,7 @@ from scipy.special import ndtri
 from placvol.clinical.curves import Curve
 from placvol.cohort.cohort import Cohort
 from placvol.cohort.describe import weeks
-from placvol.report.figure import BLUE, GREEN, GREY, ORANGE, PINK, RED, SKY, new_figure
+from placvol.report.figure import BLUE, GREEN, GREY, ORANGE, PINK, RED, SKY, name_points, new_figure
 from placvol.report.numbers import counted
 
 # Beyond this many, points become one embedded picture, so that the page stays quick.
@@ -23,13 +24,13 @@ CURVE_COLOURS = (GREEN, ORANGE, PINK, SKY, RED, "#555555")
 VOLUME = "Placental volume (mL)"
 
 
-def points(axes: Axes, x: ArrayLike, y: ArrayLike, colour: str, label: str = "") -> None:
+def points(axes: Axes, x: ArrayLike, y: ArrayLike, colour: str, label: str = "") -> Line2D:
     """Smaller and fainter as they grow in number."""
     n = max(np.size(x), 1)
-    axes.plot(
+    return axes.plot(
         x, y, "o", color=colour, label=label, markeredgewidth=0, rasterized=n > MAX_VECTOR_POINTS,
         markersize=np.clip(12 / n**0.22, 1.5, 5), alpha=np.clip(3 / n**0.25, 0.2, 0.8),
-    )  # fmt: skip
+    )[0]  # fmt: skip
 
 
 def side_legend(axes: Axes) -> None:
@@ -75,7 +76,8 @@ def centile_chart(cohort: Cohort, centiles: pd.DataFrame, overlay: Curve) -> Fig
     others = f"No {outcome}" if women.case.notna().all() else f"No {outcome} recorded" if cases.any() else "Women"
     for group, colour, label in ((women[~cases], GREY, others), (women[cases], RED, outcome)):
         if len(group):
-            points(axes, _x(axes, by, group[by]), group.volume_ml, colour, f" {fill(label[:60], 20)}")
+            line = points(axes, _x(axes, by, group[by]), group.volume_ml, colour, f" {fill(label[:60], 20)}")
+            name_points(line, group.scan)
     x, marker = _x(axes, by, centiles[by]), "_" if len(centiles) == 1 else ""
     for columns, dashes, label in (
         (["p50_ml"], "-", " Median"),
@@ -95,7 +97,7 @@ def curves_chart(women: pd.DataFrame, curves: Sequence[Curve]) -> Figure:
     """The curves share one `by`."""
     by = curves[0].by
     figure, (axes,) = new_figure(size=(8, 4), right=3.2)
-    points(axes, _x(axes, by, women[by]), women.volume_ml, GREY, " This cohort")
+    name_points(points(axes, _x(axes, by, women[by]), women.volume_ml, GREY, " This cohort"), women.scan)
     for number, curve in enumerate(curves):
         grid, colour = _grid(women[by], curve), CURVE_COLOURS[number % len(CURVE_COLOURS)]
         if len(grid):
@@ -112,17 +114,21 @@ def curves_chart(women: pd.DataFrame, curves: Sequence[Curve]) -> Figure:
 
 
 def week_boxes(women: pd.DataFrame) -> Figure:
-    """As Figure 4 of Looney 2018. `women` has ga_days, volume_ml and mom."""
+    """As Figure 4 of Looney 2018. `women` has ga_days, volume_ml, mom, and scan if it is known."""
     groups = dict(list(women.groupby(weeks(women))))
     columns = {"volume_ml": VOLUME} | ({"mom": "log10 MoM"} if women.mom.notna().all() else {})
     figure, panels = new_figure(len(columns), size=(7.5, 3.6))
     for axes, (column, label) in zip(panels, columns.items(), strict=True):
         values = [np.log10(group.mom) if column == "mom" else group[column] for group in groups.values()]
-        axes.boxplot(
+        drawn = axes.boxplot(
             values, positions=list(groups), widths=0.55, manage_ticks=False, showcaps=False,
             medianprops={"color": BLUE, "linewidth": 2},
             flierprops={"markersize": 2.5, "markeredgecolor": GREY},
         )  # fmt: skip
+        for outliers, group, heights in zip(drawn["fliers"], groups.values(), values, strict=True):
+            if "scan" in group:
+                scan_at = dict(zip(heights, group.scan, strict=True))
+                name_points(outliers, (scan_at[height] for height in outliers.get_ydata()))
         axes.set(xlabel="Completed weeks of gestation", ylabel=label, xlim=(min(groups) - 0.6, max(groups) + 0.6))
         axes.xaxis.set_major_locator(MultipleLocator(1) if np.ptp(list(groups)) < 8 else MaxNLocator(7, integer=True))
         if column == "mom":
@@ -130,16 +136,18 @@ def week_boxes(women: pd.DataFrame) -> Figure:
     return figure
 
 
-def normality_chart(log10_mom: pd.Series) -> Figure:
+def normality_chart(women: pd.DataFrame) -> Figure:
     figure, (histogram, quantiles) = new_figure(2, size=(7.5, 3.4))
-    ordered = np.sort(log10_mom)
+    women = women.sort_values("log10_mom", kind="stable")
+    ordered = women.log10_mom.to_numpy()
     histogram.stairs(*np.histogram(ordered, int(np.clip(len(ordered) ** 0.5, 5, 40))), fill=True, color=SKY)
     histogram.set(xlabel="log10 MoM", ylabel="Women")
     histogram.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     histogram.locator_params("x", nbins=5)
     normal = ndtri((np.arange(len(ordered)) + 0.5) / len(ordered))
     # Never faint, since the few points in the tails are what this plot is for.
-    quantiles.plot(normal, ordered, ".", color=BLUE, markersize=4, rasterized=len(ordered) > MAX_VECTOR_POINTS)
+    dots = quantiles.plot(normal, ordered, ".", color=BLUE, markersize=4, rasterized=len(ordered) > MAX_VECTOR_POINTS)
+    name_points(dots[0], women.scan)
     quantiles.plot(
         normal[[0, -1]], ordered.mean() + ordered.std(ddof=1) * normal[[0, -1]], color="black", linewidth=0.8
     )

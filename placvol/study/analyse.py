@@ -55,12 +55,14 @@ def analyse(
     sections: Sequence[Section] = (),
     record: Mapping[str, Any] | None = None,
     inputs: Sequence[Path] = (),
+    link_scans: bool = False,
 ) -> Analysis:
     """Analyse a cohort, and write its tables, figures and report into the folder `output`.
 
     `compare` is a second table of volumes. `sections` join the report, and `record` joins the record
     in results.json; its "methods" opens the methods text. `inputs` are further files, such as the
-    one that a `Clinical` was read from, to checksum and to keep from being overwritten.
+    one that a `Clinical` was read from, to checksum and to keep from being overwritten. With
+    `link_scans`, the points of the plots lead to a run's review page.
     """
     from placvol.cohort.results import compute
     from placvol.report.outputs import write_analysis
@@ -102,7 +104,7 @@ def analyse(
     }
     warnings = [*study.notes, *results.warnings]
     files = [source for _, source in sources if isinstance(source, Path)]
-    summary = write_analysis(results, Path(output), provenance, warnings, sections, files)
+    summary = write_analysis(results, Path(output), provenance, warnings, sections, files, link_scans)
     return Analysis(
         n=summary["n"],
         n_sga=summary["n_sga"],

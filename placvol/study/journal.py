@@ -14,7 +14,7 @@ from placvol.read.discover import data_files
 
 @dataclass(frozen=True)
 class Record:
-    """A scan's result before the study's own checks: validation, duplicates and gestational age."""
+    """A scan's draft, before the study's own checks (validation, duplicates, gestational age) and any review."""
 
     id: str
     key: str  # of the model and the settings
@@ -31,6 +31,11 @@ class Record:
     doubt: float | None = None
     scanner: str = ""
     fingerprint: str = ""
+    image_key: str = ""
+    draft_key: str = ""
+    shown_key: str = ""  # of the outline in the pictures, and in masks/ unless that is `edited`
+    edited: bool = False
+    format_version: int = 1
 
     def failed(self, code: str, message: str) -> Self:
         return replace(self, reasons=(code,), message=message)

@@ -68,8 +68,10 @@ def measure(
 
 
 def _not_masks(folders: Sequence[Path]) -> list[Path]:
-    """Where `segment` puts its attention and uncertainty maps."""
-    return [folder / "maps" for folder in folders if (folder / "segments.csv").exists()]
+    """Where `segment` puts its attention and uncertainty maps, and all of a run's images but those in masks/."""
+    runs = [RunFolder(folder) for folder in folders if RunFolder(folder).journal.exists()]
+    maps = [folder / "maps" for folder in folders if (folder / "segments.csv").exists()]
+    return maps + [each for run in runs for each in run.image_folders if each.name != "masks"]
 
 
 def _measure(path: Path) -> Outcome:

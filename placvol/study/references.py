@@ -12,6 +12,7 @@ from placvol.clinical.volumes import read_volumes
 from placvol.errors import PlacvolError
 from placvol.preset import Preset
 from placvol.read.discover import Source, find_masks
+from placvol.segment.card import Card
 from placvol.study.folder import RunFolder
 from placvol.study.scan import Comparison
 from placvol.study.validation import Validation, why_not_counted
@@ -28,9 +29,9 @@ class References:
 
 
 def read_references(path: Path, sources: Sequence[Source], folder: RunFolder, preset: Preset) -> References:
-    if path.resolve() in (folder.volumes.resolve(), folder.path.resolve()) or path.resolve().is_relative_to(
-        folder.path.resolve() / "masks"
-    ):
+    given_path, own = path.resolve(), folder.path.resolve()
+    is_outline = any(given_path.is_relative_to(own / name) for name in ("masks", "drafts", "reviewed"))
+    if is_outline or given_path in (own, folder.volumes.resolve()):
         raise PlacvolError(f"{path} holds this run's own drafts, which cannot be its references. Draw them afresh.")
     ids = {source.id for source in sources}
     if path.is_dir():
@@ -64,11 +65,16 @@ def pair(scans: pd.DataFrame, comparisons: Mapping[str, Comparison], referenced:
     problems = pd.Series([each.problem for each in found], pairs.index, str)
     problems[(pairs["volume_ml"] == 0) & (pairs["reference_ml"] == 0)] = "neither it nor its reference has a placenta"
     pairs["not_counted"] = pairs["not_counted"].where(pairs["not_counted"] != "", problems)
-    return pairs[["id", "volume_ml", "reference_ml", "dice", "simulated", "not_counted"]]
+    return pairs[["id", "volume_ml", "reference_ml", "dice", "doubt", "simulated", "not_counted"]]
 
 
-def carried_validation(study: Path, method: Mapping[str, Any]) -> tuple[Validation, list[str]]:
-    """The study's validation and the scanners that it covers, if it passed with the same model and method."""
+def validated_method(card: Card, preset: Preset) -> dict[str, Any]:
+    """What must stay the same for a validation to hold."""
+    return {"model": card.identity()} | preset.model_dump(mode="json", include={"inference", "postprocess"})
+
+
+def carried_validation(study: Path, method: Mapping[str, Any]) -> Validation:
+    """The study's validation, if it passed with the same model and method."""
     record = RunFolder(study).read_record()
     try:
         validation = TypeAdapter(Validation).validate_python((record or {}).get("validation"))
@@ -82,6 +88,4 @@ def carried_validation(study: Path, method: Mapping[str, Any]) -> tuple[Validati
             f"{study} was validated with another model, or other inference or postprocessing settings. "
             "Use the same ones, or validate again with --reference."
         )
-    return replace(validation, carried_from=validation.carried_from or study.resolve().name), record[
-        "validated_scanners"
-    ]
+    return replace(validation, carried_from=validation.carried_from or study.resolve().name)

@@ -1,44 +1,24 @@
 """`placvol run`: from a folder of scans to volumes, and with a clinical table to the whole analysis."""
 
-import platform
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
-from importlib.metadata import version
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import pandas as pd
-
-from placvol import __version__
 from placvol.cohort.settings import Repeats
 from placvol.errors import PlacvolError
-from placvol.files import as_paths
+from placvol.files import as_paths, checksum
 from placvol.preset import Preset, load_preset
-from placvol.read.discover import find_scans
-from placvol.report.folder import claim, clear_analysis
-from placvol.report.page import write_page
-from placvol.report.scans import banners, methods_sentence, next_step, scan_sections
-from placvol.segment.card import Card, read_card
-from placvol.study.analyse import Analysis, analyse, preflight
+from placvol.read.discover import Found, find_scans
+from placvol.report.folder import clear_analysis
+from placvol.segment.card import read_card
 from placvol.study.batch import measure_scans
-from placvol.study.folder import RunFolder
-from placvol.study.references import References, carried_validation, pair, read_references
-from placvol.study.validation import Validation, propose_sample, validate
-from placvol.study.volumes import scan_table, with_status
+from placvol.study.conclude import Study, conclude
+from placvol.study.folder import TRAINING_SCANS, RunFolder, enclosing_outputs
+from placvol.study.plan import Plan
+from placvol.study.references import References, carried_validation, read_references, validated_method
 from placvol.workers import Progress, silent
 
-_LIBRARIES = "numpy", "scipy", "onnxruntime", "SimpleITK", "pydicom"
-
-
-@dataclass(frozen=True, eq=False)
-class Study:
-    volumes: pd.DataFrame  # as in volumes.csv
-    validation: Validation
-    analysis: Analysis | None
-    ignored_files: int
-    warnings: Sequence[str]
-    next_step: str
-    report: Path
+__all__ = ["Study", "run"]
 
 
 def run(
@@ -63,91 +43,51 @@ def run(
     Every table and setting is checked before the first scan, and `warn` hears then of what looks amiss.
     """
     preset, folder = load_preset(pipeline), RunFolder(Path(output).absolute())
-    model = preset.model_folder(model)
-    card = read_card(model)
+    model_folder = preset.model_folder(model)
+    card = read_card(model_folder)
     if not card.measures_volume:
-        raise PlacvolError(f"{model} does not outline one organ in 3D. Use it with placvol segment.")
+        raise PlacvolError(f"{model_folder} does not outline one organ in 3D. Use it with placvol segment.")
     if reference and validated_by:
         raise PlacvolError("Give --reference or --validated-by, not both.")
-    own = [folder.path, *(folder.path / name for name in ("masks", "edited"))]
-    found = find_scans(as_paths(scans), subject_from=subject_from, exclude=[*own, *as_paths(reference or [])])
+    found = _find(as_paths(scans), subject_from, [folder.path, *folder.image_folders, *as_paths(reference or [])])
     references = read_references(Path(reference), found.sources, folder, preset) if reference else References()
-    method = {"model": card.identity()} | preset.model_dump(mode="json", include={"inference", "postprocess"})
-    carried = carried_validation(Path(validated_by), method) if validated_by else None
-    women, warnings = None, [*found.notes, *references.notes]
-    if clinical:
-        listing = pd.DataFrame({"id": source.id, "subject": source.subject} for source in found.sources)
-        women, unmatched = preflight(listing, clinical, preset, repeats)
-        warnings += unmatched
+    plan = Plan(
+        found.sources,
+        card,
+        preset,
+        model_name=str(model or preset.model),
+        carried=carried_validation(Path(validated_by), validated_method(card, preset)) if validated_by else None,
+        clinical=Path(clinical).absolute() if clinical else None,
+        reference=Path(reference).absolute() if reference else None,
+        provisional=provisional,
+        repeats=repeats,
+        ignored_files=found.ignored,
+    )
+    women, unmatched = plan.read_women()
+    clinical_sha256 = checksum(plan.clinical) if plan.clinical else ""
+    warnings = [*found.notes, *references.notes, *unmatched]
     for warning in warnings:
         warn(warning)
 
-    inputs = [Path(path) for path in (clinical, reference) if path and Path(path).is_file()]
-    with folder.claimed(inputs):
-        clear_analysis(folder.path, keep=inputs)
+    # In so small a study every scan will be proposed for labelling, and none need be converted twice.
+    all_sampled = not (reference or validated_by) and len(found.sources) <= preset.validation.min_scans + TRAINING_SCANS
+    with folder.claimed(plan.tables):
+        folder.plan.unlink(missing_ok=True)  # until the run ends, there is nothing sound to review
+        clear_analysis(folder.path, keep=plan.tables)
         records, comparisons = measure_scans(
-            found.sources,
-            folder,
-            model,
-            card,
-            preset,
-            references.masks,
-            jobs=jobs,
-            rehash=rehash,
-            progress=progress,
-        )
+            found.sources, folder, model_folder, card, preset, references.masks,
+            keep_grey=all_sampled, jobs=jobs, rehash=rehash, progress=progress,
+        )  # fmt: skip
         if (folder.path / "edited").is_dir():
-            warnings.append("Masks changed by hand were moved to edited/. The volumes are the model's own.")
+            warnings.append("edited/ holds masks that were changed by hand and are not used. See docs/review.md.")
             warn(warnings[-1])
-        table = scan_table(found.sources, records, card)
-        proposed = _proposed(table, folder, preset)
-        pairs = pair(table, comparisons | dict(references.volumes), [*references.masks, *references.volumes])
-        validation, scanners = carried or _validated(table, pairs, proposed, preset)
-        ga_days = women.table.set_index("id")["ga_days"] if women else pd.Series()
-        volumes = with_status(table, table["scanner"].isin(scanners), ga_days, card)
-
-        record = _record(card, preset) | {"validation": asdict(validation), "proposed_sample": proposed}
-        folder.write_tables(volumes, pairs, proposed)
-        folder.write_record(record | {"validated_method": method, "validated_scanners": scanners})
-
-        advice = next_step(volumes, validation, preset.validation, bool(clinical), provisional)
-        sections = scan_sections(folder.path, volumes, pairs, validation, card, found.ignored, advice)
-        analysis = None
-        if women:
-            record["methods"] = methods_sentence(card, preset, validation)
-            analysis = analyse(
-                volumes, women, folder.path, pipeline=preset, provisional=provisional, repeats=repeats,
-                sections=sections, record=record, inputs=inputs,
-            )  # fmt: skip
-        else:
-            claim(folder.path, ["report.html"], inputs)
-            write_page(folder.path / "report.html", "Placental volumes", sections, banners(volumes, validation))
-    return Study(volumes, validation, analysis, found.ignored, warnings, advice, Path(output) / "report.html")
+        plan = replace(plan, comparisons=comparisons | dict(references.volumes), clinical_sha256=clinical_sha256)
+        return conclude(Path(output), plan, records, women, warnings, jobs, progress)
 
 
-def _proposed(table: pd.DataFrame, folder: RunFolder, preset: Preset) -> list[str]:
-    """A full sample stands once it is proposed, since the user may be drawing on it."""
-    earlier = (folder.read_record() or {}).get("proposed_sample", [])
-    stands = table["id"].isin(earlier).sum() == preset.validation.min_scans
-    return earlier if stands else propose_sample(table, preset.validation)
-
-
-def _validated(
-    table: pd.DataFrame, pairs: pd.DataFrame, proposed: list[str], preset: Preset
-) -> tuple[Validation, list[str]]:
-    """The validation, and the scanners that it covers. Simulated references never vouch for real scans."""
-    if pairs.empty:
-        return Validation(proposed=len(proposed)), []
-    validation = validate(pairs[pairs["not_counted"] == ""], proposed, preset.validation)
-    covered = table[table["volume_ml"].notna() & (table["simulated"] >= validation.simulated)]
-    return validation, sorted(set(covered["scanner"])) if validation.passed else []
-
-
-def _record(card: Card, preset: Preset) -> dict[str, Any]:
-    versions = {"placvol": __version__, "python": platform.python_version()}
-    return {
-        "versions": versions | {name: version(name) for name in _LIBRARIES},
-        "platform": f"{platform.system()} {platform.machine()}",
-        "model": card.model_dump(mode="json", exclude={"trained_on": {"fingerprints", "recipe"}}),
-        "settings": preset.model_dump(mode="json", include={"inference", "postprocess", "quality", "validation"}),
-    }
+def _find(paths: Sequence[Path], subject_from: str, exclude: list[Path]) -> Found:
+    """The images and masks of any run that lies among the scans are not scans."""
+    found = find_scans(paths, subject_from=subject_from, exclude=exclude)
+    if outputs := enclosing_outputs(source.path for source in found.sources):
+        return find_scans(paths, subject_from=subject_from, exclude=[*exclude, *outputs])
+    return found

@@ -1,11 +1,8 @@
 """All that a run does with one scan. Workers import this, so it leaves out pandas and matplotlib."""
 
-import secrets
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-
-import numpy as np
 
 from placvol.errors import ScanError
 from placvol.evaluate.alignment import on_common_grid
@@ -14,13 +11,14 @@ from placvol.image import Image
 from placvol.measure.draft import make_draft
 from placvol.measure.opening import open_sonogram
 from placvol.measure.settings import Method
-from placvol.measure.status import read_stamp
 from placvol.read.discover import Source
 from placvol.read.itk import read_mask, write_image
-from placvol.report.overlay import write_overlay
+from placvol.report.overlay import write_pictures
 from placvol.segment.model import workers_model
+from placvol.study.decisions import History
 from placvol.study.folder import RunFolder
 from placvol.study.journal import Record, content_hash, file_state
+from placvol.study.outlines import image_key, is_edited, outline_key, set_aside, settle, write_grey
 
 
 @dataclass(frozen=True)
@@ -33,6 +31,8 @@ class Job:
     threads: int = 1
     earlier: Record | None = None
     reference: Path | None = None
+    history: History = ()
+    keep_grey: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,32 +46,43 @@ class Comparison:
 
 def process(job: Job) -> tuple[Record, Comparison | None]:
     """Measure the scan unless its earlier record still holds. No fault of the file is raised."""
-    path, name, earlier = job.source.path, job.source.id, job.earlier
+    path, name, folder = job.source.path, job.source.id, job.folder
+    earlier = job.earlier or Record(name, "", "", "")
     record = Record(name, job.key, file_state(path), content_hash(path))
-    mask_path, overlay_path, mask = job.folder.mask(name), job.folder.overlay(name), _own_mask(job)
-    found = mask and overlay_path.exists() and (record.key, record.sha256, round(mask.volume_ml(), 3))
-    if mask and earlier and found == (earlier.key, earlier.sha256, earlier.volume_ml):
-        record = replace(earlier, file_state=record.file_state, mask_state=file_state(mask_path))
+    if (earlier.key, earlier.sha256) == (record.key, record.sha256) and (mask := _intact_draft(folder, earlier)):
+        record = settle(folder, replace(earlier, file_state=record.file_state), job.history, path)
         return record, _compare(mask, job.reference)
+
+    if not is_edited(folder, earlier, job.history):
+        folder.mask(name).unlink(missing_ok=True)  # beside a new draft, it would pass for an edit
     try:
         record, mask = _measure(job, record)
     except ScanError as error:
-        for stale in mask_path, overlay_path:
+        if folder.mask(name).exists():
+            set_aside(folder, name)
+        for stale in folder.draft(name), folder.grey(name), *folder.pictures(name):
             stale.unlink(missing_ok=True)
         return record.failed(error.code, str(error)), None
-    return record, _compare(mask, job.reference)
+    if record.image_key != earlier.image_key and is_edited(folder, record, job.history):
+        set_aside(folder, name)
+    return settle(folder, record, job.history, path), _compare(mask, job.reference)
 
 
 def _measure(job: Job, record: Record) -> tuple[Record, Image]:
     sonogram = open_sonogram(job.source.path)
     draft = make_draft(sonogram, workers_model(job.model, job.threads), job.method)
-    write_overlay(sonogram, draft.mask, job.folder.overlay(record.id))
-    write_image(draft.mask, job.folder.mask(record.id), draft.stamp.note())
+    image, grey = image_key(sonogram), job.folder.grey(record.id)
+    outline = outline_key(image, draft.mask)
+    write_pictures(sonogram, draft.mask, *job.folder.pictures(record.id))
+    write_image(draft.mask, job.folder.draft(record.id), draft.stamp.note())
+    if not job.earlier or job.earlier.image_key != image:
+        grey.unlink(missing_ok=True)
+    if job.keep_grey and not grey.exists():
+        write_grey(sonogram, grey)
     volume, low, high = (ml and round(ml, 3) for ml in (draft.volume_ml, *draft.interval_ml))
     segmentation = draft.segmentation
     return replace(
         record,
-        mask_state=file_state(job.folder.mask(record.id)),
         reasons=draft.stamp.reasons,
         message=" ".join(sonogram.notes),
         volume_ml=volume,
@@ -82,21 +93,16 @@ def _measure(job: Job, record: Record) -> tuple[Record, Image]:
         doubt=round(segmentation.doubt, 4),
         scanner=sonogram.scanner,
         fingerprint=sonogram.fingerprint(),
+        image_key=image,
+        draft_key=outline,
+        shown_key=outline,
     ), draft.mask
 
 
-def _own_mask(job: Job) -> Image | None:
-    """The mask from an earlier run. One that the user has changed is moved to edited/, to keep it safe."""
-    path = job.folder.mask(job.source.id)
-    if not path.exists():
-        return None
+def _intact_draft(folder: RunFolder, record: Record) -> Image | None:
     with suppress(ScanError):
-        stamp, mask = read_stamp(path), read_mask(path)
-        if stamp and stamp.voxels == np.count_nonzero(mask.array):
-            return mask
-    kept = job.folder.edited(job.source.id)
-    kept.parent.mkdir(parents=True, exist_ok=True)
-    path.rename(kept.with_name(f"{secrets.token_hex(3)}-{kept.name}") if kept.exists() else kept)
+        mask = read_mask(folder.draft(record.id))
+        return mask if outline_key(record.image_key, mask) == record.draft_key else None
     return None
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from placvol.evaluate.agreement import bland_altman, icc
+from placvol.measure.interval import conformal_scale
 from placvol.measure.settings import ValidationLimits
 
 
@@ -33,6 +34,9 @@ class Validation:
     proposed: int = 0
     simulated: bool = False
     carried_from: str = ""
+    scanners: tuple[str, ...] = ()  # those that the references speak for
+    interval_scale: float | None = None  # in place of the card's
+    interval_scans: int = 0
 
 
 def propose_sample(scans: pd.DataFrame, limits: ValidationLimits) -> list[str]:
@@ -54,7 +58,7 @@ def why_not_counted(scans: pd.DataFrame) -> pd.Series:
 
 
 def validate(pairs: pd.DataFrame, proposed: Sequence[str], limits: ValidationLimits) -> Validation:
-    """`pairs` has a row for each scan that counts: id, volume_ml, reference_ml, simulated, and dice or NaN."""
+    """`pairs` has a row for each scan that counts: id, volume_ml, reference_ml, doubt, simulated, and dice or NaN."""
     count, has_masks = len(pairs), bool(pairs["dice"].notna().any())
     measured = pairs[(pairs["volume_ml"] > 0) & (pairs["reference_ml"] > 0)]
     ratio = bland_altman(measured["volume_ml"], measured["reference_ml"], ratios=True)
@@ -84,6 +88,7 @@ def validate(pairs: pd.DataFrame, proposed: Sequence[str], limits: ValidationLim
     criteria.append(within("Lower 95% limit of ICC(2,1) on log volume", estimates["icc"].low, limits.min_icc_low))
     criteria.append(within("Mean ratio of volume to reference", ratio.bias.value, limits.min_ratio, limits.max_ratio))
 
+    independent = measured[~unchanged]  # a copy of a draft would narrow the interval
     missed_criteria = [each for each in criteria if not each.met]
     all_copies = bool(len(unchanged) and unchanged.all())
     if all_copies:
@@ -105,6 +110,8 @@ def validate(pairs: pd.DataFrame, proposed: Sequence[str], limits: ValidationLim
         proposed_used=int(pairs["id"].isin(proposed).sum()),
         proposed=len(proposed),
         simulated=bool(pairs["simulated"].any()),
+        interval_scale=conformal_scale(independent["volume_ml"], independent["reference_ml"], independent["doubt"]),
+        interval_scans=len(independent),
     )
 
 
