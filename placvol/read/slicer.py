@@ -48,7 +48,8 @@ def parse_segmentation(lines: Sequence[str], fields: Mapping[str, str]) -> Segme
     segments = []
     for place, each in enumerate(listed):  # older files state neither number, and give each segment a layer
         value = each.get("LabelValue", None if layers == len(listed) else place + 1)
-        segments.append(Segment(int(each.get("Layer", place if layers > 1 else 0)), value and int(value)))
+        layer = int(each.get("Layer", place if layers > 1 else 0))
+        segments.append(Segment(layer, None if value is None else int(value)))
     if not all(0 <= segment.layer < layers and segment.value != 0 for segment in segments):
         raise corrupt("a segment has the label 0, or lies in a layer that is missing")
     return Segmentation(layers, tuple(segments), _placenta_among([each.get("Name", "") for each in listed]))
