@@ -10,8 +10,8 @@ from placvol.errors import PlacvolError
 
 # Each is the function of that name in the module of that name.
 COMMANDS = (
-    "demo", "run", "inspect", "convert", "segment", "postprocess", "measure", "analyse", "evaluate",
-    "simulate", "train",
+    "demo", "run", "inspect", "convert", "segment", "postprocess", "measure", "analyse", "review",
+    "annotate", "train", "evaluate", "simulate", "fuse", "pelvic-floor",
 )  # fmt: skip
 
 
@@ -22,7 +22,8 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        return getattr(import_module(f".{cmd_name}", __package__), cmd_name)
+        name = cmd_name.replace("-", "_")
+        return getattr(import_module(f".{name}", __package__), name)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

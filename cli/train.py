@@ -6,7 +6,7 @@ import click
 from . import options
 from .progress import progress_bar
 
-_NETWORKS = "default", "unet2d", "oxnnet", "encnet", "unet", "tunet", "mtunet", "tmtunet"
+_NETWORKS = "default", "unet2d", "oxnnet", "encnet", "unet", "tunet", "mtunet", "tmtunet", "noort"
 
 
 def _sizes(context: click.Context, option: click.Parameter, text: str) -> list[int]:
@@ -21,6 +21,7 @@ def _sizes(context: click.Context, option: click.Parameter, text: str) -> list[i
 @click.option("--minutes", type=click.FloatRange(0, min_open=True), help="Fit the schedule to this time.")
 @click.option("--folds", type=click.IntRange(min=2), help="Also cross-validate, by subject.")
 @click.option("--sizes", default="", callback=_sizes, help="Also train on this many subjects, such as 10,30,100.")
+@options.slicerheart
 @options.pipeline
 @options.jobs
 def train(manifest: Path, output: Path, **settings: Any) -> None:

@@ -7,6 +7,7 @@ from placvol.convert.sonogram import Sonogram, to_sonogram
 from placvol.errors import PlacvolError, ScanError
 from placvol.image import Grid, Image
 from placvol.measure.draft import Draft, make_draft
+from placvol.pelvic.simulate import simulate_pelvic_floor
 from placvol.preset import Preset, load_preset
 from placvol.read.formats import read_scan
 from placvol.read.inspection import inspect
@@ -14,11 +15,14 @@ from placvol.read.itk import read_mask, write_image
 from placvol.segment.model import load_model
 from placvol.simulate.cohort import simulate
 from placvol.study.analyse import Analysis, analyse
+from placvol.study.annotate import annotate
 from placvol.study.convert import convert
 from placvol.study.demo import demo
 from placvol.study.evaluate import evaluate
 from placvol.study.masks import measure, postprocess
 from placvol.study.outcome import Outcome
+from placvol.study.pelvic_floor import PelvicStudy, pelvic_floor
+from placvol.study.review import review
 from placvol.study.run import Study, run
 from placvol.study.segment import segment
 from placvol.study.train import train
@@ -27,4 +31,5 @@ __all__ = [
     "Analysis", "Draft", "Grid", "Image", "Outcome", "PlacvolError", "Preset", "ScanError", "Sonogram", "Study",
     "analyse", "convert", "demo", "evaluate", "inspect", "load_model", "load_preset", "make_draft", "measure",
     "postprocess", "read_mask", "read_scan", "run", "segment", "simulate", "to_sonogram", "train", "write_image",
+    "annotate", "review", "pelvic_floor", "PelvicStudy", "simulate_pelvic_floor",
 ]  # fmt: skip

@@ -49,7 +49,7 @@ def test_help_imports_nothing_heavy_and_the_library_no_click():
 
 
 def test_every_command_has_a_python_function_and_both_are_documented(placvol):
-    assert set(COMMANDS) <= set(api.__all__)
+    assert {name.replace("-", "_") for name in COMMANDS} <= set(api.__all__)
     assert all(f"`{name}" in (ROOT / "docs/python.md").read_text() for name in api.__all__)
     assert re.search(r"--network \[(.*?)\]", placvol("train", "--help"))[1].split("|") == list(NETWORKS)
     placvol("run", status=2)
@@ -57,7 +57,9 @@ def test_every_command_has_a_python_function_and_both_are_documented(placvol):
 
 def test_the_default_preset_states_the_defaults():
     stated = tomllib.loads(bundled_presets()["default"].read_text())
-    defaults = Preset().model_dump(exclude={"clinical": True, "analysis": True, "training": {"recipes", "network"}})
+    defaults = Preset().model_dump(
+        exclude={"pelvic_floor": True, "clinical": True, "analysis": True, "training": {"recipes", "network"}}
+    )
     del stated["training"]["recipes"]
     assert stated == defaults
 

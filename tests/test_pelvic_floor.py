@@ -12,11 +12,11 @@ from pelvic_shapes import Canvas, floor
 from placvol.errors import PlacvolError, ScanError
 from placvol.files import checksum
 from placvol.measure.opening import open_sonogram
-from placvol.pelvic.frame import read_frame
 from placvol.pelvic.masks import is_draft
 from placvol.pelvic.scale import pixel_size
 from placvol.pelvic.simulate import simulate_pelvic_floor
 from placvol.preset import Preset, load_preset
+from placvol.read.frame import read_frame
 from placvol.segment.card import Card, Preprocessing, TrainedOn
 from placvol.study.pelvic_floor import pelvic_floor
 

@@ -15,7 +15,7 @@ from placvol.train.export import stored_weights
 from placvol.train.manifest import hold_out, read_manifest
 from placvol.train.networks.catalogue import build
 from placvol.train.optimiser import learning_rate
-from placvol.train.settings import NETWORKS, Augmentation, Recipe
+from placvol.train.settings import Augmentation, Recipe
 from placvol.workers import silent
 
 CUBE = Preprocessing(size=(32, 32, 32), normalisation="above_mean")
@@ -61,7 +61,7 @@ def test_the_networks_have_their_published_shapes():
     assert weights("tmtunet") == 40_724_250 - 33_555_200 - 6
 
 
-@pytest.mark.parametrize("name", [name for name in NETWORKS if name != "unet2d"])
+@pytest.mark.parametrize("name", ["default", "oxnnet", "encnet", "unet", "mtunet"])  # the rest only start elsewhere
 def test_each_3d_network_lowers_its_loss(name, examples, tmp_path):
     torch.manual_seed(0)
     network = build(name, width=4)

@@ -12,10 +12,11 @@ from placvol.convert.cartesian import Turn, background_value, beam_direction, es
 from placvol.convert.interpolation import interpolate
 from placvol.errors import ScanError
 from placvol.image import Grid, Image
-from placvol.read.scan import Fan, Scan
+from placvol.read.frame import Frame
+from placvol.read.labels import flat_image
+from placvol.read.scan import SIMULATOR, Fan, Scan
 
 SPACING_MM = 0.6
-SIMULATOR = "placvol simulator"  # the scanner's name in a simulated file
 MAX_VOXELS = 400_000_000  # a 44 cm cube at 0.6 mm; a full-size scan has 21 million
 
 
@@ -64,6 +65,10 @@ def to_sonogram(scan: Scan, spacing_mm: float = SPACING_MM) -> Sonogram:
     grey |= grey == 0
     grey *= fov
     return Sonogram(Image(grey, grid), fov, upright, scan.reasons, scan.notes, scan.metadata.get("scanner", ""))
+
+
+def flat_sonogram(frame: Frame) -> Sonogram:
+    return Sonogram(flat_image(frame.grey), np.ones(frame.grey.shape, bool), scanner=SIMULATOR * frame.simulated)
 
 
 def _within_limit(grid: Grid) -> Grid:

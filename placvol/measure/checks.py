@@ -21,6 +21,8 @@ def review_reasons(
         "uncertain": volume_ml > 0 and segmentation.doubt > limits.max_doubt,
         "implausible_volume": volume_ml > 0 and not limits.min_volume_ml <= volume_ml <= limits.max_volume_ml,
         "lobe_dropped": cleaned.dropped_share > limits.max_dropped_share,
+        "implausible_shape": volume_ml > 0 and sphericity(cleaned.mask.array) < limits.min_sphericity,
+        "unfamiliar": segmentation.novelty > limits.max_novelty,
     }
     return [*sonogram.reasons, *(reason for reason, found in failed.items() if found)]
 
@@ -33,6 +35,14 @@ def edge_contact_mm2(mask: Image, fov: np.ndarray) -> float:
     outside = np.pad(~fov[box], _EDGE_VOXELS, constant_values=True)
     near_edge = dilate(outside, _EDGE_VOXELS)[(slice(_EDGE_VOXELS, -_EDGE_VOXELS),) * 3]
     return np.count_nonzero(near_edge & (mask.array[box] > 0)) * mask.grid.spacing_mm[0] ** 2 / _EDGE_VOXELS
+
+
+def sphericity(mask: np.ndarray) -> float:
+    """The area of a ball of the mask's volume, over the mask's own area."""
+    inside = np.pad(mask[bounding_box(mask)] > 0, 1)
+    faces = sum(np.count_nonzero(np.diff(inside, axis=axis)) for axis in range(3))
+    area = faces / 1.5  # the steps of voxels overstate a smooth surface by half, on average
+    return (36 * np.pi * np.count_nonzero(inside) ** 2) ** (1 / 3) / area
 
 
 def saturated_share(sonogram: Sonogram) -> float:

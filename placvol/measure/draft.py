@@ -7,6 +7,7 @@ import numpy as np
 from placvol.convert.sonogram import Sonogram
 from placvol.image import Image
 from placvol.measure.checks import review_reasons
+from placvol.measure.interval import interval_ml
 from placvol.measure.postprocess import postprocess
 from placvol.measure.settings import Method
 from placvol.measure.status import NOT_VALIDATED, Stamp
@@ -35,7 +36,7 @@ def make_draft(sonogram: Sonogram, model: Model, method: Method, maps: bool = Fa
     if volume_ml and len(segmentation.sample_ratios) > 1:
         low, high = np.percentile(segmentation.sample_ratios, [5, 95]).tolist()
     elif volume_ml and model.card.interval_scale is not None:
-        low, high = np.exp(np.array([-1, 1]) * model.card.interval_scale * segmentation.doubt).tolist()
+        low, high = map(float, interval_ml(1, segmentation.doubt, model.card.interval_scale))
     else:
         return Draft(segmentation, cleaned.mask, stamp, volume_ml)
     return Draft(segmentation, cleaned.mask, stamp, volume_ml, (volume_ml * min(low, 1), volume_ml * max(high, 1)))

@@ -5,19 +5,20 @@ from pathlib import Path
 
 import numpy as np
 
-from placvol.convert.sonogram import SIMULATOR, SPACING_MM, Sonogram, to_sonogram
+from placvol.convert.sonogram import SPACING_MM, Sonogram, flat_sonogram, to_sonogram
 from placvol.errors import ScanError
 from placvol.image import Grid
 from placvol.measure.status import read_stamp
-from placvol.pelvic.frame import read_frame
 from placvol.read.formats import read_scan
+from placvol.read.frame import read_frame
 from placvol.read.opening import errors_naming
+from placvol.read.scan import SIMULATOR
 
 
 def open_sonogram(path: Path, dimensions: int = 3, spacing_mm: float = SPACING_MM) -> Sonogram:
     """A 3D scan converted to `spacing_mm`, or a 2D picture or DICOM image in grey."""
     if dimensions == 2:
-        return read_frame(path).sonogram()
+        return flat_sonogram(read_frame(path))
     stamp = read_stamp(path)
     if stamp and stamp.voxels is not None:
         raise ScanError("not_a_scan", f"{path.name}: it is a mask. Give the scan that it was made from.")

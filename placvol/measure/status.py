@@ -25,6 +25,8 @@ REASONS = {
     "damaged_cine": "The file's cine data are damaged.",
     "missing_voxels": "Some voxels are not numbers.",
     "duplicate": "Another scan in the study has the same content.",
+    "implausible_shape": "The outline is more ragged than a placenta.",
+    "unfamiliar": "The scan looks unlike any that the model was trained or validated on.",
 }
 
 

@@ -9,9 +9,9 @@ import pandas as pd
 
 from placvol.errors import PlacvolError
 from placvol.evaluate.pairing import match_ids
-from placvol.pelvic.frame import Spacing, is_frame
 from placvol.pelvic.scale import OUT_OF_RANGE
-from placvol.read.discover import _by_id, _collect, find_masks
+from placvol.read.discover import by_id, collect, find_masks
+from placvol.read.frame import Spacing, is_frame
 from placvol.read.ids import absolute
 from placvol.read.limits import MAX_SPACING_MM, MIN_SPACING_MM
 from placvol.read.manifest import TABLE_EXTENSIONS
@@ -38,13 +38,13 @@ class Source:
 
 def find_images(paths: Sequence[Path], exclude: Sequence[Path]) -> tuple[list[Source], int]:
     """The images in order of id, and how many other files the folders hold."""
-    entries, ignored = _collect(paths, lambda path: path.name.upper() != "DICOMDIR" and is_frame(path), exclude)
+    entries, ignored = collect(paths, is_frame, exclude)
     if not entries:
         raise PlacvolError(f"No images were found in {listed(paths)}. Give BMP, PNG, JPEG, TIFF or DICOM files.")
     manifests = [absolute(path) for path in paths if path.suffix.lower() in TABLE_EXTENSIONS and path.is_file()]
     rows = {absolute(row.path): row for manifest in manifests for row in _read_rows(manifest)}
     sources = []
-    for name, path in _by_id(entries).items():
+    for name, path in by_id(entries).items():
         row = rows.get(absolute(path), Source(path))
         manoeuvre = row.manoeuvre or _manoeuvre_in(name) or UNSTATED
         sources.append(replace(row, id=name, subject=row.subject or name, manoeuvre=manoeuvre))

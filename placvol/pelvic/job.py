@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from placvol.convert.sonogram import flat_sonogram
 from placvol.errors import ScanError
 from placvol.evaluate.score import score
 from placvol.image import Grid, Image
@@ -14,11 +15,11 @@ from placvol.measure.draft import make_draft
 from placvol.measure.settings import Method
 from placvol.measure.status import NOT_VALIDATED
 from placvol.pelvic.checks import review_reasons
-from placvol.pelvic.frame import Frame, Spacing, read_frame
 from placvol.pelvic.masks import is_draft, read_floor_mask, write_draft
 from placvol.pelvic.measure import STRUCTURES, measure_floor
 from placvol.pelvic.scale import pixel_size
 from placvol.pelvic.settings import PelvicLimits
+from placvol.read.frame import Frame, Spacing, read_frame
 from placvol.read.opening import errors_naming
 from placvol.report.pelvic_overlay import write_overlay
 from placvol.segment.model import workers_model
@@ -81,7 +82,7 @@ def _fill(result: Result, job: Job) -> None:
 
 def _segment(result: Result, job: Job, frame: Frame) -> np.ndarray:
     assert job.model and job.mask
-    model, sonogram = workers_model(job.model), frame.sonogram()
+    model, sonogram = workers_model(job.model), flat_sonogram(frame)
     draft = make_draft(sonogram, model, job.method)
     labels, raw = draft.mask.array, draft.segmentation.mask.array
     write_draft(labels, job.mask)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from placvol.errors import ScanError
-from placvol.pelvic.frame import Frame, Spacing
+from placvol.read.frame import Frame, Spacing
 from placvol.read.limits import MAX_SPACING_MM, MIN_SPACING_MM
 
 OUT_OF_RANGE = f"is outside {MIN_SPACING_MM:g} to {MAX_SPACING_MM:g} mm. Check its units."

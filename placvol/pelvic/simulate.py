@@ -8,9 +8,9 @@ import PIL.Image
 from PIL.PngImagePlugin import PngInfo
 from scipy import ndimage
 
-from placvol.convert.sonogram import SIMULATOR
 from placvol.errors import PlacvolError
 from placvol.pelvic.measure import HIATUS, MUSCLE
+from placvol.read.scan import SIMULATOR
 from placvol.simulate.fields import ramp
 from placvol.tables.write import write_csv
 

@@ -60,7 +60,7 @@ def find_kretz_stream(path: Path) -> tuple[int, int]:
 
 def _raw_elements(path: Path, size: int) -> dict[int, RawDataElement]:
     """The top-level elements, undecoded, with long values left on disk."""
-    with _BoundedReader(path, size) as file, _quiet():
+    with BoundedReader(path, size) as file, quiet():
         try:
             dataset = pydicom.dcmread(file, defer_size=256)
         except ScanError:
@@ -81,7 +81,7 @@ def _value(elements: dict[int, RawDataElement], tag: int) -> bytes:
     return value.strip(b" \0") if isinstance(value, bytes) else b""
 
 
-class _BoundedReader(io.BufferedReader):
+class BoundedReader(io.BufferedReader):
     """A file on which a false length cannot cause a large allocation."""
 
     def __init__(self, path: Path, size: int) -> None:
@@ -98,7 +98,7 @@ class _BoundedReader(io.BufferedReader):
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """pydicom quotes values in its warnings and its log."""
     logger = logging.getLogger("pydicom")
     with _quiet_lock, warnings.catch_warnings(action="ignore"):

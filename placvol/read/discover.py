@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from placvol.errors import PlacvolError, ScanError
+from placvol.read.frame import is_frame
 from placvol.read.headers import read_header
 from placvol.read.ids import Entry, absolute, id_key, unique_ids
 from placvol.read.labels import is_picture, read_labels
@@ -36,7 +37,7 @@ class Found:
 def find_scans(paths: Sequence[Path], *, subject_from: str = "name", exclude: Sequence[Path] = ()) -> Found:
     """`subject_from` is "name", "folder" or a regular expression. Sub-folders in `exclude` are skipped."""
     subject_of = _subject_rule(subject_from)
-    entries, ignored = _collect(paths, _is_scan, exclude)
+    entries, ignored = collect(paths, _is_scan, exclude)
     if not entries:
         raise _nothing_found(paths, "scans", "Voluson .vol or DICOM files, or NIfTI, NRRD or MetaImage files")
     named = sorted(zip(unique_ids(entries), entries, strict=True), key=lambda pair: _counting_order(pair[0]))
@@ -61,20 +62,20 @@ def find_scans(paths: Sequence[Path], *, subject_from: str = "name", exclude: Se
 
 def find_masks(paths: Sequence[Path], exclude: Sequence[Path] = (), required: bool = True) -> dict[str, Path]:
     """Masks by id, in order. Voluson files are passed over, and so are 2D pictures if there are volumes."""
-    entries = _collect(paths, _is_image, exclude)[0] or _collect(paths, is_picture, exclude)[0]
+    entries = collect(paths, _is_image, exclude)[0] or collect(paths, is_picture, exclude)[0]
     if not entries and required:
         raise _nothing_found(paths, "masks", "NIfTI, NRRD, MetaImage or PNG files")
     drawn = {entry.name() for entry in entries if SEGMENTATION_NAME.search(entry.path.name)}
     entries = [entry for entry in entries if not (entry.name() in drawn and _is_drawn_on(entry.path))]
-    return _by_id(entries) if entries else {}
+    return by_id(entries) if entries else {}
 
 
 def find_pictures(paths: Sequence[Path], exclude: Sequence[Path] = ()) -> dict[str, Path]:
     """2D images by id, in order."""
-    entries, _ = _collect(paths, is_picture, exclude)
+    entries, _ = collect(paths, is_frame, exclude)
     if not entries:
-        raise _nothing_found(paths, "2D images", "PNG, BMP, JPEG or TIFF files")
-    return _by_id(entries)
+        raise _nothing_found(paths, "2D images", "PNG, BMP, JPEG, TIFF or DICOM files")
+    return by_id(entries)
 
 
 def _counting_order(name: str) -> tuple[str, str]:
@@ -82,11 +83,11 @@ def _counting_order(name: str) -> tuple[str, str]:
     return re.sub(r"\d+", lambda number: number[0].zfill(20), name), name
 
 
-def _by_id(entries: Sequence[Entry]) -> dict[str, Path]:
+def by_id(entries: Sequence[Entry]) -> dict[str, Path]:
     return dict(sorted(zip(unique_ids(entries), (entry.path for entry in entries), strict=True)))
 
 
-def _collect(paths: Sequence[Path], wanted: Callable[[Path], bool], exclude: Sequence[Path]) -> tuple[list[Entry], int]:
+def collect(paths: Sequence[Path], wanted: Callable[[Path], bool], exclude: Sequence[Path]) -> tuple[list[Entry], int]:
     excluded = frozenset(folder.resolve() for folder in exclude)
     entries: list[Entry] = []
     listed: list[Entry] = []

@@ -17,7 +17,7 @@ PICTURE_EXTENSIONS = (".png", ".bmp", ".jpg", ".jpeg", ".tif", ".tiff")
 MAX_PIXELS = 50_000_000
 UNKNOWN_SPACING = (1.0, 1.0)  # a picture's pixels have no size: this is never taken as mm
 
-_DEEP_MODES = ("I", "F", "I;16", "I;16L", "I;16B")
+DEEP_MODES = ("I", "F", "I;16", "I;16L", "I;16B")
 
 
 def is_picture(path: Path) -> bool:
@@ -28,14 +28,14 @@ def is_picture(path: Path) -> bool:
 def read_picture(path: Path) -> Image:
     """8-bit grey. Colour becomes luminance; a deeper picture is scaled so that its brightest is 255."""
     with errors_naming(path):
-        picture, _ = _decode(path)
-        if picture.mode not in _DEEP_MODES:
-            return _flat(np.array(picture.convert("RGBA").convert("L") if picture.mode != "L" else picture))
+        picture, _ = decode_picture(path)
+        if picture.mode not in DEEP_MODES:
+            return flat_image(np.array(picture.convert("RGBA").convert("L") if picture.mode != "L" else picture))
         grey = np.array(picture, float)
         if not np.isfinite(grey).all():
             raise corrupt("it has NaN or infinite pixels")
         grey -= min(grey.min(), 0)
-        return _flat(np.rint(grey * (255 / (grey.max() or 1))).astype(np.uint8))
+        return flat_image(np.rint(grey * (255 / (grey.max() or 1))).astype(np.uint8))
 
 
 def read_labels(path: Path) -> Image:
@@ -44,10 +44,10 @@ def read_labels(path: Path) -> Image:
         if not is_picture(path):
             stored = read_stored_mask(path, allow_2d=True)
             return Image(_label_numbers(stored.array), stored.grid)
-        picture, picture_format = _decode(path)
+        picture, picture_format = decode_picture(path)
         if picture_format == "JPEG":
             raise ScanError("not_a_mask", "JPEG changes the values of a mask. Save the original as PNG.")
-        return _flat(_label_numbers(_painted(picture)))
+        return flat_image(_label_numbers(_painted(picture)))
 
 
 def read_strokes(path: Path) -> Image:
@@ -72,11 +72,11 @@ def write_picture(labels: Image, path: Path) -> None:
         PIL.Image.fromarray(labels.array.astype(np.uint8)).save(temporary, "PNG")
 
 
-def _flat(array: np.ndarray) -> Image:
+def flat_image(array: np.ndarray) -> Image:
     return Image(array, Grid(array.shape[::-1], UNKNOWN_SPACING, (0.0, 0.0), (1.0, 0.0, 0.0, 1.0)))
 
 
-def _decode(path: Path) -> tuple[PIL.Image.Image, str | None]:
+def decode_picture(path: Path) -> tuple[PIL.Image.Image, str | None]:
     """The picture, turned as a viewer shows it, and its format."""
     too_large = ScanError("too_large", f"it has over {MAX_PIXELS // 10**6} million pixels. Crop or shrink it.")
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):

@@ -8,6 +8,8 @@ import numpy as np
 
 from placvol.image import Grid
 
+SIMULATOR = "placvol simulator"  # the scanner's name in a simulated file
+
 
 @dataclass(frozen=True, eq=False)
 class Fan:

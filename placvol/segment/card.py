@@ -8,6 +8,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError, model_
 
 from placvol.errors import PlacvolError
 from placvol.files import checksum
+from placvol.segment.appearance import Appearance
 from placvol.settings import Settings, explain
 
 CARD = "card.json"
@@ -54,6 +55,7 @@ class TrainedOn(Settings):
     simulated_scans: int = 0
     ga_days: tuple[float, float] | None = None
     recipe: dict[str, Any] = {}
+    appearances: tuple[Appearance, ...] = ()  # one for each round of training
     fingerprints: tuple[str, ...] = ()
 
 

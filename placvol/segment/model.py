@@ -10,6 +10,7 @@ from placvol.convert.interpolation import resize
 from placvol.convert.sonogram import Sonogram
 from placvol.errors import PlacvolError
 from placvol.image import Image
+from placvol.segment.appearance import Traits, novelty, traits
 from placvol.segment.card import Card, model_folder, read_card
 from placvol.segment.dropout import draw_keep
 from placvol.segment.engine import Stage, Tensors, load_stage
@@ -25,6 +26,8 @@ class Segmentation:
     sample_ratios: tuple[float, ...] = ()  # each dropout sample's volume over the mask's
     attention: Image | None = None
     uncertainty: Image | None = None  # the SD of the samples' probabilities
+    traits: Traits = ()
+    novelty: float = 0  # in SDs from the scans that the model was trained on
 
     @property
     def position(self) -> str:
@@ -62,7 +65,7 @@ class Model:
 
         foreground = mean.sum(axis=0)
         possible = np.minimum(foreground[foreground > 0.05], 1)
-        has_attention = maps and bool(votes)
+        has_attention, looks = maps and bool(votes), traits(image)
         return Segmentation(
             Image(view.labels(mean, card.threshold), grid),
             dict(zip(card.positions, np.mean(votes, axis=0).tolist(), strict=True)) if votes else {},
@@ -70,6 +73,8 @@ class Model:
             tuple(sample_voxels / (np.count_nonzero(possible > card.threshold) or 1)),
             Image(view.enlarge(attention / attention.max()), grid) if has_attention else None,
             Image(view.enlarge(np.sqrt(np.abs(spread - foreground**2))), grid) if maps and samples else None,
+            looks,
+            novelty(looks, card.trained_on.appearances),
         )
 
     def _keeps(self, samples: int, seed: int) -> list[Tensors]:

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from placvol.convert.sonogram import SIMULATOR
 from placvol.files import replacing
-from placvol.read.scan import Fan
+from placvol.read.scan import SIMULATOR, Fan
 
 
 def write_kretz(voxels: np.ndarray, fan: Fan, path: Path) -> None:

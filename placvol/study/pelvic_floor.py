@@ -13,13 +13,13 @@ from placvol.files import as_paths
 from placvol.measure.status import NOT_VALIDATED
 from placvol.pelvic.agreement import Agreement, compare, propose, validate, vouched_for
 from placvol.pelvic.folder import SUBFOLDERS, claimed, write_record
-from placvol.pelvic.frame import Spacing
 from placvol.pelvic.inputs import Source, find_images, pair_masks
 from placvol.pelvic.job import Job, Result, process
 from placvol.pelvic.masks import make_way
 from placvol.pelvic.scale import OUT_OF_RANGE, is_in_range
 from placvol.pelvic.tables import COLUMNS, image_table, summary_table
 from placvol.preset import Preset, load_preset
+from placvol.read.frame import Spacing
 from placvol.report.pelvic import write_report
 from placvol.segment.card import Card, read_card
 from placvol.study.validation import Validation

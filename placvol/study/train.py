@@ -3,6 +3,7 @@
 import shutil
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,8 +11,8 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from placvol.errors import PlacvolError
-from placvol.pelvic.frame import is_frame
 from placvol.preset import Preset, load_preset
+from placvol.read.frame import is_frame
 from placvol.read.labels import is_picture
 from placvol.segment.card import Card, model_folder, read_card
 from placvol.tables.problems import listed
@@ -37,6 +38,7 @@ def train(
     minutes: float | None = None,
     folds: int | None = None,
     sizes: Sequence[int] = (),
+    slicerheart: bool = False,
     pipeline: str | Path | Preset = "default",
     jobs: int | None = None,
     progress: Progress = silent,
@@ -49,7 +51,7 @@ def train(
         raise PlacvolError("Give --folds or --sizes, not both.")
     if output.exists() and any(output.iterdir()) and not (output / _SCRATCH).is_dir():
         raise PlacvolError(f"{output} is not empty, and training overwrites nothing. Choose a new folder.")
-    cases = read_manifest(manifest)
+    cases = [replace(case, slicerheart=slicerheart) for case in read_manifest(manifest)]
     parent = model_folder(start_from) if start_from else None
     name, recipe = _choose(network, parent, preset, cases)
     _check_fit(name, recipe, cases, parent, manifest)

@@ -7,11 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
+from placvol.annotate.mirror import read_drawn_mask
 from placvol.convert.sonogram import Sonogram
 from placvol.errors import PlacvolError
 from placvol.image import Image, bounding_box
 from placvol.measure.opening import open_sonogram
 from placvol.read.labels import read_labels
+from placvol.segment.appearance import Traits, traits
 from placvol.segment.card import Preprocessing
 from placvol.segment.preprocess import View
 from placvol.workers import Progress, all_in_workers
@@ -28,6 +30,7 @@ class Case:
     position: str = ""
     split: str = ""
     ga_days: float | None = None
+    slicerheart: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class Example:
     labels: tuple[int, ...]
     fingerprint: str
     simulated: bool
+    traits: Traits
 
     def image(self) -> np.ndarray:
         return np.load(self.stem.with_suffix(".image.npy"), mmap_mode="r")
@@ -54,15 +58,12 @@ def reference_labels(case: Case, sonogram: Sonogram) -> Image:
     grid = sonogram.image.grid
     if case.mask is None:
         return Image(np.zeros(grid.shape, np.uint8), grid)
-    drawn = read_labels(case.mask)
+    drawn = read_drawn_mask(case.mask, sonogram, case.slicerheart, read=read_labels)
     if 2 in (drawn.array.ndim, len(grid.size)):
         if drawn.array.shape != grid.shape:
             raise PlacvolError(f"{case.mask} is {drawn.grid.size} pixels, but its image is {grid.size}.")
         return Image(drawn.array, grid)
-    labels = Image(drawn.resample(grid).array * sonogram.fov, grid)
-    if labels.volume_ml() < 0.5 * drawn.volume_ml():
-        raise PlacvolError(f"{case.mask} lies mostly outside its scan. Draw it on the image from placvol convert.")
-    return labels
+    return Image(drawn.resample(grid).array * sonogram.fov, grid)
 
 
 def prepare_all(
@@ -106,4 +107,5 @@ def _prepare(preprocessing: Preprocessing, task: tuple[Case, Path]) -> Example |
         tuple(present),
         sonogram.fingerprint(),
         sonogram.simulated,
+        traits(image),
     )

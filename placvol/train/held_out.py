@@ -1,6 +1,5 @@
 """How a finished model does on scans that it never saw, through the same steps as a run."""
 
-import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 from placvol.evaluate.overlap import dice
 from placvol.evaluate.positions import position_metrics
 from placvol.measure.draft import make_draft
+from placvol.measure.interval import conformal_scale
 from placvol.measure.opening import open_sonogram
 from placvol.measure.settings import Method
 from placvol.segment.card import POSITIONS
@@ -53,10 +53,5 @@ def summarise(rows: Sequence[Row]) -> Mapping[str, Any]:
 
 
 def interval_scale(rows: Sequence[Row]) -> float | None:
-    """The multiple of a scan's doubt that covers the error in ln volume for 90% of scans (split conformal)."""
-    errors = sorted(
-        abs(math.log(row["volume_ml"] / row["reference_ml"])) / max(row["doubt"], 1e-3)
-        for row in rows
-        if row.get("volume_ml") and row["reference_ml"]
-    )
-    return round(errors[math.ceil(0.9 * (len(errors) + 1)) - 1], 4) if len(errors) >= 20 else None
+    measured = [row for row in rows if "volume_ml" in row]
+    return conformal_scale(*([row[name] for row in measured] for name in ("volume_ml", "reference_ml", "doubt")))

@@ -94,8 +94,8 @@ def fit(network: Network, lesson: Lesson, checkpoint: Path, progress: Progress) 
         if int(share_done() * _CURVE_POINTS) > int(done * _CURVE_POINTS):
             history.mark(network, _tuning_loss(network, lesson))
         if time.monotonic() - saved_at > _CHECKPOINT_EVERY_S or share_done() >= 1:
-            with replacing(checkpoint) as temporary:
-                torch.save([vars(history), *(part.state_dict() for part in parts)], temporary)
+            with replacing(checkpoint) as temporary, temporary.open("wb") as file:
+                torch.save([vars(history), *(part.state_dict() for part in parts)], file)
             saved_at = time.monotonic()
         progress("Training", min(int(share_done() * 1000), 1000), 1000)
     network.load_state_dict(history.best_weights)

@@ -12,6 +12,7 @@ import torch
 from placvol.errors import PlacvolError
 from placvol.files import write_text
 from placvol.preset import Preset
+from placvol.segment.appearance import Appearance
 from placvol.segment.card import CARD, POSITIONS, Card, Tiling, TrainedOn, read_card
 from placvol.tables.write import write_csv
 from placvol.train.examples import Example
@@ -119,6 +120,7 @@ class Trainer:
             simulated_scans=before.simulated_scans + sum(each.simulated for each in training),
             ga_days=(min(ages), max(ages)) if ages else None,
             recipe=recipe | ({"started_from": parent.identity()} if parent else {}),
+            appearances=(*before.appearances, Appearance.of([each.traits for each in training])),
             fingerprints=tuple(sorted({*before.fingerprints, *(each.fingerprint for each in training)})),
         )
 

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import PIL.Image
 
-from placvol.convert.sonogram import SIMULATOR, Sonogram
 from placvol.errors import ScanError
-from placvol.pelvic.tint import is_ramp, untinted
-from placvol.read.labels import _DEEP_MODES, _decode, _flat, is_picture, read_picture
+from placvol.read.labels import DEEP_MODES, decode_picture, is_picture, read_picture
 from placvol.read.opening import Kind, errors_naming, identify
+from placvol.read.scan import SIMULATOR
+from placvol.read.tint import is_ramp, untinted
 
 Spacing = tuple[float, float]  # x and y, in mm
 
@@ -35,12 +35,11 @@ class Frame:
     aspect: float | None = None  # a pixel's height over its width, where that is all the file gives
     simulated: bool = False
 
-    def sonogram(self) -> Sonogram:
-        return Sonogram(_flat(self.grey), np.ones(self.grey.shape, bool), scanner=SIMULATOR * self.simulated)
-
 
 def is_frame(path: Path) -> bool:
     """Whether it is a picture or DICOM, or is named like one. A damaged file is then still accounted for."""
+    if path.name.upper() == "DICOMDIR":
+        return False
     try:
         return is_picture(path) or path.suffix.lower() in (".dcm", ".dicom") or identify(path) is Kind.DICOM
     except (OSError, ScanError):
@@ -50,11 +49,11 @@ def is_frame(path: Path) -> bool:
 def read_frame(path: Path) -> Frame:
     with errors_naming(path):
         if identify(path) is Kind.DICOM:
-            from placvol.pelvic.dicom import read_dicom  # pydicom is slow to import
+            from placvol.read.dicom_frame import read_dicom  # pydicom is slow to import
 
             return read_dicom(path)
-        picture, _ = _decode(path)
-    if picture.mode in _DEEP_MODES:
+        picture, _ = decode_picture(path)
+    if picture.mode in DEEP_MODES:
         return Frame(read_picture(path).array, "stretched")
     return replace(_shown(picture), simulated=picture.info.get("Software") == SIMULATOR)
 

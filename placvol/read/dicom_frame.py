@@ -9,11 +9,11 @@ import pydicom
 from pydicom.pixels import apply_color_lut
 
 from placvol.errors import ScanError
-from placvol.pelvic.frame import Frame, Scale, from_palette
-from placvol.pelvic.tint import untinted
-from placvol.read.dicom import _BoundedReader, _quiet
+from placvol.read.dicom import BoundedReader, quiet
+from placvol.read.frame import Frame, Scale, from_palette
 from placvol.read.labels import MAX_PIXELS
 from placvol.read.limits import MAX_VOXEL_BYTES
+from placvol.read.tint import untinted
 
 _TWO_D, _CENTIMETRES = 1, 3  # codes of DICOM PS3.3, C.8.5.5
 _EXPORT = "Export the plane as one uncompressed DICOM image, or as BMP."
@@ -23,7 +23,7 @@ def read_dicom(path: Path) -> Frame:
     size = path.stat().st_size
     if size > MAX_VOXEL_BYTES:
         raise ScanError("too_large", f"it is over {MAX_VOXEL_BYTES // 10**6} MB. {_EXPORT}")
-    with _BoundedReader(path, size) as file, _quiet():
+    with BoundedReader(path, size) as file, quiet():
         try:
             dataset = pydicom.dcmread(file)
         except Exception:  # pydicom raises many types, and their messages can quote the patient's details
