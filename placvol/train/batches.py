@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from placvol.segment.card import POSITIONS
+from placvol.train.appearance import camouflage, retexture, shade
 from placvol.train.examples import Example
 from placvol.train.settings import Augmentation
 
@@ -74,27 +75,12 @@ def _augment(rng: np.random.Generator, crop: Tensor, settings: Augmentation) -> 
     if rng.random() < settings.warp_share:
         crop = _warp(rng, crop, settings)
     image = crop[0]
-    contrast, brightness, bend = (rng.normal(0, [0.12, 0.15, 0.05]) * settings.shade).tolist()
-    shaded = image * (1 + contrast) + brightness + bend * image.square().clamp(max=9)
+    if settings.camouflage_share and rng.random() < settings.camouflage_share and dimensions == 3:
+        image = camouflage(rng, image, crop[1])
+    image = shade(rng, image, settings.shade)
     if rng.random() < settings.retexture_share:
-        shaded = _retexture(rng, shaded)
-    return torch.cat([(shaded * (image != 0))[None], crop[1:]])
-
-
-def _retexture(rng: np.random.Generator, image: Tensor) -> Tensor:
-    """As another scanner might show it: smoother or sharper, with blotches of every size and another grey map."""
-    smooth = image
-    for axis in range(image.ndim):
-        smooth = (smooth.roll(1, axis) + 2 * smooth + smooth.roll(-1, axis)) / 4
-    image = image.lerp(smooth, rng.uniform(-0.7, 1))
-    blotches = torch.zeros(1, 1, *[1] * image.ndim)
-    for voxels, strength in (24, 0.3), (8, 0.15), (2.5, 0.2), (1, 0.25):
-        sides = [max(round(side / voxels), 1) for side in image.shape]
-        blotches = functional.interpolate(blotches, sides, mode="trilinear" if image.ndim == 3 else "bilinear")
-        blotches += torch.randn(sides) * strength * rng.random() ** 1.5
-    image = image + blotches[0, 0]
-    ripple = rng.uniform(1, 2.5)  # the slope of the map stays positive, so brighter stays brighter
-    return image + torch.sin(ripple * image + rng.uniform(0, 2 * np.pi)) * rng.uniform(0, 0.55) / ripple
+        image = retexture(rng, image)
+    return torch.cat([(image * (crop[0] != 0))[None], crop[1:]])
 
 
 def _warp(rng: np.random.Generator, crop: Tensor, settings: Augmentation) -> Tensor:

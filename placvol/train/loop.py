@@ -126,7 +126,7 @@ def _step(network: Network, lesson: Lesson, steppers: list[torch.optim.Optimizer
     network.zero_grad()
     for start in range(0, len(chosen), at_once):
         part = chosen[start : start + at_once]
-        batch = make_batch(rng, part, lesson.labels, size, recipe.augmentation)
+        batch = make_batch(rng, part, lesson.labels, size, recipe.augmentation.at(done))
         loss = batch_loss(network, batch, recipe.loss, masks, position_weight, rng) * len(part) / len(chosen)
         loss.backward()
         total += loss.item()

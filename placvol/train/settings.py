@@ -23,6 +23,11 @@ class Augmentation(Settings):
     shift: float = Field(default=0, ge=0, lt=1)  # as a share of the side
     shade: float = Field(default=1, ge=0)  # strength of the changes to contrast, brightness and the grey map
     retexture_share: float = Field(default=0.6, ge=0, le=1)  # of crops given other blur, noise and blotches
+    camouflage_share: float = Field(default=0, ge=0, le=1)  # of 3D crops whose placenta is made harder to tell
+    camouflage_after: float = Field(default=0, ge=0, le=1)  # a share of the schedule, to learn plain cases first
+
+    def at(self, done: float) -> "Augmentation":
+        return self if done >= self.camouflage_after else self.model_copy(update={"camouflage_share": 0})
 
 
 class Recipe(Settings):
