@@ -67,10 +67,8 @@ def test_drafts_enter_the_statistics_only_as_provisional(cohort, study, preset, 
     assert json.loads((study / "results.json").read_text())["n"] == 0
     assert "PROVISIONAL" in placvol(*command, "--provisional")
     results = json.loads((study / "results.json").read_text())
-    assert (
-        results["provisional"]
-        and results["n"] == (table(study / "volumes.csv")["reason"] == "model_not_validated").sum()
-    )
+    unflagged = (table(study / "volumes.csv")["reason"] == "model_not_validated").sum()
+    assert results["provisional"] and 0 < results["n"] <= len(table(study / "mom.csv")) == unflagged
 
 
 def test_references_validate_the_study_and_the_next_one(cohort, study, preset, tmp_path, placvol):

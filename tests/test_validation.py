@@ -41,8 +41,8 @@ def scans(count):
         (pairs(dice=0.79), "Median Dice"),
         (pairs(dice=[0.5] * 4 + [0.9] * 26), "Share with Dice"),
         (pairs(noise=0.35), "Lower 95%"),
-        (pairs(ratio=1.101, spread=1.5), "Mean ratio"),
-        (pairs(ratio=0.899, spread=1.5, dice=np.nan), "Mean ratio"),
+        (pairs(ratio=1.101, spread=1.5, noise=0.2), "Mean ratio"),
+        (pairs(ratio=0.899, spread=1.5, noise=0.2, dice=np.nan), "Mean ratio"),
         (pairs(dice=np.nan, ratio=np.r_[[0] * 4, [1] * 26]), "Share where"),
     ],
 )

@@ -61,7 +61,9 @@ def analysis_sections(
             titles["comparison"] = "Two sets of volumes"
         titles |= {"curves": "Reference curves", "drift": "Drift", "sensitivity": "Sensitivity analyses"}
     sections = [Section(title, render(f"analysis_{name}.html", **context)) for name, title in titles.items()]
-    return [*sections, *extra, Section("Methods and record", render("analysis_methods.html", **context))]
+    leading, trailing = ([each for each in extra if each.leads == leads] for leads in (True, False))
+    record_section = Section("Methods and record", render("analysis_methods.html", **context))
+    return [sections[0], *leading, *sections[1:], *trailing, record_section]
 
 
 def cell(row: Mapping[str, Any], column: str, shape: str = "") -> str:

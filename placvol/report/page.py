@@ -28,6 +28,7 @@ _templates.filters.update(
 class Section:
     title: str
     html: Markup
+    leads: bool = False  # in an analysis's report, it comes straight after the summary
 
 
 def render(template_name: str, **context: Any) -> Markup:

@@ -1,6 +1,7 @@
 """The parts of a run's report about its scans: validation, statuses and each scan's picture."""
 
 from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from placvol.study.samples import Samples
     from placvol.study.validation import Validation
 
+_OPEN = 5  # pictures that show at once
 _PAGE = 50  # pictures under each heading; a browser fetches only those that are opened
 
 
@@ -37,10 +39,11 @@ def scan_sections(
     figure_path = folder / "figures" / "validation.svg"
     figure_path.unlink(missing_ok=True)
     failed = volumes[volumes["status"] == "failed"]
-    drawn = volumes.drop(failed.index)
+    waiting = volumes[volumes["status"] == "review"]
     rows = worst_first(volumes)
     pictures = rows.astype(object).where(rows.notna(), None).to_dict("records")
-    codes = Counter(code for reason in drawn["reason"] for code in reason.split(";") if code)
+    starts = [0, *range(_OPEN, len(pictures), _PAGE)]
+    codes = Counter(code for reason in waiting["reason"] for code in reason.split(";") if code)
     return [
         Section(
             "Validation",
@@ -52,6 +55,7 @@ def scan_sections(
                 figure=_agreement_figure(counted, figure_path) if len(counted) > 2 else "",
                 left_out=pairs[pairs["not_counted"] != ""].to_dict("records"),
             ),
+            leads=not validation.passed,
         ),
         Section(
             "Scans",
@@ -62,7 +66,7 @@ def scan_sections(
                 decided=_decided(volumes),
                 reasons=[(code, count, MEANINGS[code]) for code, count in codes.most_common()],
                 failed=failed.to_dict("records"),
-                pages=[pictures[start : start + _PAGE] for start in range(0, len(pictures), _PAGE)],
+                pages={start: pictures[start:end] for start, end in pairwise([*starts, len(pictures)]) if pictures},
                 page_size=_PAGE,
                 panel=PANEL,
             ),

@@ -1,6 +1,6 @@
 """The scans that a run asks the user to label: a random sample to validate on, and another to learn from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -66,7 +66,7 @@ def write_samples(folder: RunFolder, scans: pd.DataFrame, samples: Samples, earl
 
     def listing(ids: list[str], purpose: str) -> pd.DataFrame:
         rows = scans.loc[scans["id"].isin(ids), ["id", "subject"]]
-        files = {"image": folder.grey, "mask": partial(folder.drawn, purpose)}
+        files: dict[str, Callable[[str], Path]] = {"image": folder.grey, "mask": partial(folder.drawn, purpose)}
         return rows.assign(**{
             column: [place(name).relative_to(folder.path).as_posix() for name in rows["id"]]
             for column, place in files.items()

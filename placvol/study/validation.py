@@ -96,7 +96,7 @@ def validate(pairs: pd.DataFrame, proposed: Sequence[str], limits: ValidationLim
     elif count < limits.min_scans:
         summary = f"Only {count} scans have a usable reference, and validation needs {limits.min_scans}."
     elif missed_criteria:
-        listed = "; ".join(f"{each.name} is {each.value or 0:.2f}, and needs {each.needs}" for each in missed_criteria)
+        listed = ". ".join(f"{each.name} is {each.value or 0:.2f}, and needs {each.needs}" for each in missed_criteria)
         summary = f"The model failed validation on {count} scans. {listed}."
     else:
         summary = f"The model passed validation against {count} reference {'masks' if has_masks else 'volumes'}."

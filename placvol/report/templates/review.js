@@ -173,9 +173,9 @@ $("reviewer").addEventListener("input", () => usingStorage(() => localStorage.se
 $("list").addEventListener("scroll", drawList);
 addEventListener("resize", drawList);
 addEventListener("hashchange", openLinked);
-addEventListener("storage", () => { usingStorage(loadChoices); show(place); });
 
 function start() {
+  addEventListener("storage", () => { usingStorage(loadChoices); show(place); });
   usingStorage(() => {
     $("reviewer").value = localStorage.getItem("placvol1-reviewer") ?? "";
     loadChoices();
@@ -185,6 +185,9 @@ function start() {
   openLinked();
 }
 
-// Chromium now and then gives an empty localStorage to a file that asks while it loads. So wait for the browser
-// to answer something else first.
-Promise.race([navigator.storage?.estimate?.(), new Promise((done) => setTimeout(done, 2000))]).then(start, start);
+// Now and then Chromium gives a file that is still loading an empty localStorage, which also drops what is written.
+// Listening for its events counts as use. It has not been seen once IndexedDB has answered, so ask that first.
+new Promise((done) => {
+  Object.assign(indexedDB.open("placvol"), { onsuccess: done, onerror: done });
+  setTimeout(done, 3000);
+}).then(start, start);
