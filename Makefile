@@ -21,5 +21,5 @@ $(VENV)/.installed: setup.cfg pyproject.toml
 	touch $@
 
 $(VENV)/.developer: $(VENV)/.installed constraints.txt
-	$(PIP) --constraint constraints.txt --editable ".[train,dev]"
+	$(PIP) --constraint constraints.txt --editable ".[annotate,cluster,train,dev]"
 	touch $@

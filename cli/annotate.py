@@ -12,7 +12,7 @@ from .outcomes import report
 @click.option("--seeds", type=options.EXISTING_FILE, help="Strokes: 1 placenta, 2 background, 0 unmarked.")
 @click.option("--slices", type=options.EXISTING_FILE, help="The placenta, drawn on a few slices.")
 @click.option("-o", "--output", required=True, type=click.Path(dir_okay=False, path_type=Path), help="Mask to write.")
-@click.option("--slicerheart", is_flag=True, help="It was drawn on SlicerHeart's import, a mirror image of placvol's.")
+@options.slicerheart
 @click.option("--overwrite", is_flag=True, help="Replace the mask if it exists.")
 def annotate(scan: Path, output: Path, **settings: Any) -> None:
     """Make a reference mask from a few strokes or slices drawn in 3D Slicer or ITK-SNAP.

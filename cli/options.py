@@ -32,7 +32,7 @@ provisional = click.option(
     help="Analyse drafts of a model that is not yet validated, and mark every output as provisional.",
 )
 slicerheart = click.option(
-    "--slicerheart", is_flag=True, help="The masks were drawn on SlicerHeart's own import, a mirror image of ours."
+    "--slicerheart", is_flag=True, help="Your drawings are on SlicerHeart's own import, a mirror image of ours."
 )
 repeats = click.option(
     "--repeats", type=click.Choice(["first", "last", "mean"]), help="The rule for a woman with several scans."

@@ -15,6 +15,7 @@ from .run import summarise
 @click.argument("decisions", required=False, type=options.EXISTING_FILE)
 @click.option("--reviewer", metavar="NAME", help="Who decided, for rows that name nobody. [default: your login name]")
 @click.option("--clinical", type=options.EXISTING_FILE, help="The run's clinical table, if it has moved.")
+@options.slicerheart
 @options.jobs
 def review(folder: Path, decisions: Path | None, **settings: Any) -> None:
     """Apply accept and reject decisions and corrected masks to a run, and refresh its statistics.
@@ -22,7 +23,7 @@ def review(folder: Path, decisions: Path | None, **settings: Any) -> None:
     DECISIONS is the table that DIR/review.html saves, or your own with `id`, and `decision` or `corrected_mask`.
     Masks that you edited in DIR/masks are taken as corrections, with or without it.
 
-    Example: placvol review study/ decisions.csv --reviewer "A. Okafor"
+    Example: placvol review study/ decisions.csv
     """
     from placvol.study.review import review
 

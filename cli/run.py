@@ -19,6 +19,7 @@ _FAILURES_SHOWN = 10
 @click.option("--clinical", type=options.EXISTING_FILE, help="The table of gestational ages and outcomes.")
 @click.option("--reference", type=options.EXISTING, help="Your own masks, or a table of volumes, to validate on.")
 @click.option("--validated-by", type=options.EXISTING_FOLDER, help="An earlier study whose validation passed.")
+@options.slicerheart
 @options.provisional
 @options.pipeline
 @options.model

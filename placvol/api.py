@@ -22,7 +22,7 @@ from placvol.study.evaluate import evaluate
 from placvol.study.masks import measure, postprocess
 from placvol.study.outcome import Outcome
 from placvol.study.pelvic_floor import PelvicStudy, pelvic_floor
-from placvol.study.review import review
+from placvol.study.review import Review, review
 from placvol.study.run import Study, run
 from placvol.study.segment import segment
 from placvol.study.train import train
@@ -31,5 +31,5 @@ __all__ = [
     "Analysis", "Draft", "Grid", "Image", "Outcome", "PlacvolError", "Preset", "ScanError", "Sonogram", "Study",
     "analyse", "convert", "demo", "evaluate", "inspect", "load_model", "load_preset", "make_draft", "measure",
     "postprocess", "read_mask", "read_scan", "run", "segment", "simulate", "to_sonogram", "train", "write_image",
-    "annotate", "review", "pelvic_floor", "PelvicStudy", "simulate_pelvic_floor",
+    "annotate", "review", "pelvic_floor", "PelvicStudy", "Review", "simulate_pelvic_floor",
 ]  # fmt: skip

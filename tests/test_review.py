@@ -46,7 +46,7 @@ def study(finished, tmp_path, monkeypatch):
 
 def decide(study, text, **settings):
     (study.parent / "decisions.csv").write_text(text)
-    return review(study, study.parent / "decisions.csv", **{"reviewer": "Ana"} | settings)
+    return review(study, study.parent / "decisions.csv", **{"reviewer": "rater1"} | settings)
 
 
 def draw_box(study, name, path, side=40):
@@ -70,13 +70,13 @@ def test_decisions_and_corrections_reach_every_output_and_outlast_a_run(cohort, 
     drafts, picture = table(study / "volumes.csv"), (study / "overlays/sim0003.jpg").read_bytes()
     box_ml = draw_box(study, "sim0003", tmp_path / "box.nrrd")
     (tmp_path / "d.csv").write_text(
-        "id,decision,corrected_mask,reviewer\nsim0001,accept,,Bo\nsim0002,Reject,,\nsim0003,,box.nrrd,\nsim0004,,,\n"
+        "id,decision,corrected_mask,reviewer\nsim0001,accept,,rater2\nsim0002,Reject,,\nsim0003,,box.nrrd,\nsim0004,,,\n"
     )
-    assert "2 accepted, 1 rejected" in placvol("review", study, "d.csv", "--reviewer", "Ana")
+    assert "2 accepted, 1 rejected" in placvol("review", study, "d.csv", "--reviewer", "rater1")
 
     volumes = table(study / "volumes.csv")
     assert volumes["status"].tolist() == ["failed", "ok", "rejected", "ok", "review"]
-    assert volumes["reviewer"].tolist() == ["", "Bo", "Ana", "Ana", ""]
+    assert volumes["reviewer"].tolist() == ["", "rater2", "rater1", "rater1", ""]
     assert volumes["volume_ml"]["sim0003"] == box_ml and np.isnan(volumes["volume_low_ml"]["sim0003"])
     assert volumes["draft_ml"].equals(drafts["volume_ml"])
     assert (study / "overlays/sim0003.jpg").read_bytes() != picture
@@ -91,7 +91,7 @@ def test_decisions_and_corrections_reach_every_output_and_outlast_a_run(cohort, 
     assert measured == list(zip(volumes["status"], volumes["volume_ml"], strict=True))[1:]
 
     before = (study / "volumes.csv").read_bytes()
-    assert "0 accepted, 0 rejected" in placvol("review", study, "d.csv", "--reviewer", "Ana")
+    assert "0 accepted, 0 rejected" in placvol("review", study, "d.csv", "--reviewer", "rater1")
     (tmp_path / "box.nrrd").unlink()
     shutil.rmtree(study / "masks")
     placvol(*command)
@@ -111,7 +111,7 @@ def test_a_mask_edited_in_place_waits_for_review_and_can_be_cleared(study):
     assert result.volumes["id"][result.volumes["reason"].str.contains("mask_edited")].tolist() == ["sim0001"]
     assert result.volumes["status"][1] == "review" and "masks that you edited (1)" in result.next_step
 
-    (applied,) = review(study, reviewer="Bo").applied
+    (applied,) = review(study, reviewer="rater2").applied
     assert applied.corrected and table(study / "volumes.csv")["volume_ml"]["sim0001"] == box_ml
     second_ml = draw_box(study, "sim0001", study / "masks/sim0001.nii.gz", side=30)
     volumes = decide(study, "id,decision\nsim0001,clear").study.volumes
@@ -205,10 +205,15 @@ def test_a_damaged_or_newer_log_is_never_passed_over(study, tmp_path):
 
 
 def test_a_table_that_a_spreadsheet_saved_again(tmp_path):
-    rows = ["ID;Decision;Corrected mask;Reviewer;Note;Outline", "7;ACCEPT ;;Zoë;;va-1", ";;;;;", "'=1;reject;NA;;a, b;"]
+    rows = [
+        "ID;Decision;Corrected mask;Reviewer;Note;Outline",
+        "7;ACCEPT ;;équipe;;va-1",
+        ";;;;;",
+        "'=1;reject;NA;;a, b;",
+    ]
     (tmp_path / "d.csv").write_text("\r\n".join(rows), encoding="utf-8-sig")
     verdicts, notes = read_verdicts(tmp_path / "d.csv", {"007": "va", "=1": "vb"})
-    assert verdicts == {"007": Verdict("accept", None, "Zoë", "", "va-1"), "=1": Verdict("reject", note="a, b")}
+    assert verdicts == {"007": Verdict("accept", None, "équipe", "", "va-1"), "=1": Verdict("reject", note="a, b")}
     assert "7 as 007" in notes[0]
     (tmp_path / "d.csv").write_text("\r\n".join(rows), encoding="cp1252")
     with pytest.raises(PlacvolError, match='Save it as "CSV UTF-8" or as .xlsx.$'):

@@ -83,7 +83,7 @@ def study(finished, tmp_path):
 
 def test_keys_decide_and_the_saved_table_applies(browser, study, finished):
     browser.open(study / "review.html")
-    browser.find("#reviewer").send_keys('Ana "R", Sr\n')
+    browser.find("#reviewer").send_keys('Rater "A", first\n')
     assert "0 accepted, 0 rejected" in browser.text("tally")  # typing a name decides nothing
     outlined = browser.find("img[src^=overlays]")
     browser.wait(lambda: outlined.get_property("naturalWidth"))
@@ -103,7 +103,7 @@ def test_keys_decide_and_the_saved_table_applies(browser, study, finished):
     browser.press("s")
     browser.wait((browser.downloads / "decisions.csv").exists)
     volumes = review(study, browser.downloads / "decisions.csv").study.volumes.set_index("id")
-    assert volumes["status"].to_dict() == decided and set(volumes["reviewer"]) == {'Ana "R", Sr'}
+    assert volumes["status"].to_dict() == decided and set(volumes["reviewer"]) == {'Rater "A", first'}
     browser.open(study / "review.html")
     assert " by Ana" in browser.text("state") and not browser.find("#save").is_enabled()
     assert not browser.driver.get_log("browser")

@@ -29,6 +29,7 @@ def measure_scans(
     references: Mapping[str, Path],
     *,
     keep_grey: bool = False,
+    slicerheart: bool = False,
     jobs: int | None,
     rehash: bool,
     progress: Progress,
@@ -50,7 +51,7 @@ def measure_scans(
     work = [
         Job(
             source, folder, model, method, key, threads, records.get(source.id), references.get(source.id),
-            histories[source.id], keep_grey,
+            histories[source.id], keep_grey, slicerheart,
         )
         for source in pending
     ]  # fmt: skip

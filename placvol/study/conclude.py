@@ -15,6 +15,7 @@ from placvol.report.folder import claim, clear_analysis
 from placvol.report.page import Section, write_page
 from placvol.report.review import write_review_page
 from placvol.report.scans import banners, methods_sentence, next_step, scan_sections
+from placvol.segment.appearance import Appearance
 from placvol.study.analyse import Analysis, analyse
 from placvol.study.decisions import by_scan, read_log
 from placvol.study.folder import RunFolder
@@ -23,7 +24,15 @@ from placvol.study.plan import Plan, write_plan
 from placvol.study.references import pair, validated_method
 from placvol.study.samples import propose, write_images, write_samples
 from placvol.study.validation import Validation, validate
-from placvol.study.volumes import COLUMNS, recalibrated, review_table, scan_table, with_reasons, with_status
+from placvol.study.volumes import (
+    COLUMNS,
+    familiarised,
+    recalibrated,
+    review_table,
+    scan_table,
+    with_reasons,
+    with_status,
+)
 from placvol.workers import Progress, silent
 
 _LIBRARIES = "numpy", "scipy", "onnxruntime", "SimpleITK", "pydicom"
@@ -63,6 +72,7 @@ def conclude(
     covered = drafts["scanner"].isin(validation.scanners)
     ga_days = women.table.set_index("id")["ga_days"] if women else pd.Series()
     drafts = recalibrated(drafts, covered, validation.interval_scale)
+    drafts = familiarised(drafts, validation.appearance, plan.preset.quality.max_novelty)
     scans = with_status(with_reasons(drafts, covered & validation.passed, ga_days, plan.card))
     volumes = scans[COLUMNS]
 
@@ -89,7 +99,10 @@ def _validated(drafts: pd.DataFrame, pairs: pd.DataFrame, proposed: list[str], p
     """Simulated references never vouch for real scans."""
     if pairs.empty:
         return Validation(proposed=len(proposed))
-    validation = validate(pairs[pairs["not_counted"] == ""], proposed, plan.preset.validation)
+    counted = pairs[pairs["not_counted"] == ""]
+    validation = validate(counted, proposed, plan.preset.validation)
+    if validation.passed and (traits := [each for each in drafts.loc[counted.index, "traits"] if each]):
+        validation = replace(validation, appearance=Appearance.of(traits).model_dump())
     covered = drafts[drafts["volume_ml"].notna() & (drafts["simulated"] >= validation.simulated)]
     return replace(validation, scanners=tuple(sorted(set(covered["scanner"]))))
 

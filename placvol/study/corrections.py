@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from placvol.annotate.mirror import mirrored, read_drawn_mask
+from placvol.convert.sonogram import Sonogram
 from placvol.errors import ScanError
 from placvol.measure.status import Stamp, read_stamp
 from placvol.read.itk import read_mask, write_image
@@ -21,9 +23,15 @@ class Correction:
     is_elsewhere: bool = False  # it shares no voxel with a draft that has some
 
 
-def take_correction(path: Path, draft_path: Path, image_key: str, scratch: Path) -> Correction:
+def take_correction(
+    path: Path, draft_path: Path, image_key: str, scratch: Path, sonogram: Sonogram | None, slicerheart: bool
+) -> Correction:
     """Copy it into `scratch` as 0/1, on its own grid and with no postprocessing. Raises `ScanError` if it is unfit."""
-    mask, draft = read_mask(path), read_mask(draft_path)
+    draft = read_mask(draft_path)
+    if sonogram:
+        mask = read_drawn_mask(path, sonogram, slicerheart, draft)
+    else:
+        mask = mirrored(read_mask(path)) if slicerheart else read_mask(path)
     if not mask.array.any():
         raise ScanError("not_a_mask", f"{path}: it is empty. Save the outline in it, or reject the scan.")
     placed = mask.resample(draft.grid)

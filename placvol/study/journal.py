@@ -1,7 +1,7 @@
 """What is known of each scan, kept line by line as it is learnt, so that a run resumes where it stopped."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -29,6 +29,7 @@ class Record:
     position: str = ""
     position_probability: float | None = None
     doubt: float | None = None
+    traits: Sequence[float] = ()
     scanner: str = ""
     fingerprint: str = ""
     image_key: str = ""

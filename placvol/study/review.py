@@ -16,7 +16,7 @@ from placvol.study.corrections import Correction, take_correction
 from placvol.study.decisions import ACCEPT, CLEAR, Decision, History, by_scan, read_log, standing, write_log
 from placvol.study.folder import RunFolder
 from placvol.study.journal import Record, read_journal
-from placvol.study.outlines import copy_file, is_edited, key_in_force, outline_file, set_aside
+from placvol.study.outlines import copy_file, is_edited, key_in_force, outline_file, reopen, set_aside
 from placvol.study.plan import Plan, read_plan
 from placvol.study.verdicts import Verdict, read_verdicts
 from placvol.study.volumes import duplicates, scan_table
@@ -39,6 +39,7 @@ def review(
     *,
     reviewer: str | None = None,
     clinical: str | Path | None = None,
+    slicerheart: bool = False,
     jobs: int | None = None,
     progress: Progress = silent,
 ) -> Review:
@@ -58,7 +59,8 @@ def review(
 
         with TemporaryDirectory(prefix=".", dir=folder.path) as scratch:
             table = scan_table(plan.sources, list(records.values()), plan.card)
-            sitting = _Sitting(folder, Path(scratch), reviewer or _login(), set(table["id"][duplicates(table)]))
+            copies, scans = set(table["id"][duplicates(table)]), {each.id: each.path for each in plan.sources}
+            sitting = _Sitting(folder, Path(scratch), reviewer or _login(), copies, scans, slicerheart)
             sitting.consider(records, by_scan(log), verdicts, Problems(decisions or folder.path))
             sitting.keep_files()
         if sitting.applied:
@@ -82,6 +84,8 @@ class _Sitting:
     scratch: Path
     reviewer: str
     duplicates: set[str]
+    scans: Mapping[str, Path]
+    slicerheart: bool
     time: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
     applied: list[Decision] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
@@ -132,7 +136,10 @@ class _Sitting:
         if verdict.decision == CLEAR:
             outline = Correction(record.draft_key, record.volume_ml, self.folder.draft(record.id))
         elif drawn:
-            outline = take_correction(drawn, self.folder.draft(record.id), record.image_key, self.scratch)
+            # An edit in place is on our own grid, so it cannot be mirrored.
+            sonogram = None if drawn == in_place else reopen(self.scans[record.id], record)
+            mirror, draft = self.slicerheart and drawn != in_place, self.folder.draft(record.id)
+            outline = take_correction(drawn, draft, record.image_key, self.scratch, sonogram, mirror)
         if verdict.decision == ACCEPT and not outline.volume_ml:
             return self._skip(record, "An empty outline cannot be accepted. Reject these, or correct their masks")
         if edited and not (drawn and drawn.samefile(in_place)):

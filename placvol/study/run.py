@@ -28,6 +28,7 @@ def run(
     clinical: str | Path | None = None,
     reference: str | Path | None = None,
     validated_by: str | Path | None = None,
+    slicerheart: bool = False,
     provisional: bool = False,
     pipeline: str | Path | Preset = "default",
     model: str | Path | None = None,
@@ -76,7 +77,7 @@ def run(
         clear_analysis(folder.path, keep=plan.tables)
         records, comparisons = measure_scans(
             found.sources, folder, model_folder, card, preset, references.masks,
-            keep_grey=all_sampled, jobs=jobs, rehash=rehash, progress=progress,
+            keep_grey=all_sampled, slicerheart=slicerheart, jobs=jobs, rehash=rehash, progress=progress,
         )  # fmt: skip
         if (folder.path / "edited").is_dir():
             warnings.append("edited/ holds masks that were changed by hand and are not used. See docs/review.md.")

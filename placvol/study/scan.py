@@ -4,6 +4,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from placvol.annotate.mirror import read_drawn_mask
+from placvol.convert.sonogram import Sonogram
 from placvol.errors import ScanError
 from placvol.evaluate.alignment import on_common_grid
 from placvol.evaluate.overlap import dice
@@ -33,6 +35,7 @@ class Job:
     reference: Path | None = None
     history: History = ()
     keep_grey: bool = False
+    slicerheart: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,12 +54,13 @@ def process(job: Job) -> tuple[Record, Comparison | None]:
     record = Record(name, job.key, file_state(path), content_hash(path))
     if (earlier.key, earlier.sha256) == (record.key, record.sha256) and (mask := _intact_draft(folder, earlier)):
         record = settle(folder, replace(earlier, file_state=record.file_state), job.history, path)
-        return record, _compare(mask, job.reference)
+        return record, _compare(mask, job)
 
     if not is_edited(folder, earlier, job.history):
         folder.mask(name).unlink(missing_ok=True)  # beside a new draft, it would pass for an edit
     try:
-        record, mask = _measure(job, record)
+        sonogram = open_sonogram(path)
+        record, mask = _measure(job, record, sonogram)
     except ScanError as error:
         if folder.mask(name).exists():
             set_aside(folder, name)
@@ -65,11 +69,10 @@ def process(job: Job) -> tuple[Record, Comparison | None]:
         return record.failed(error.code, str(error)), None
     if record.image_key != earlier.image_key and is_edited(folder, record, job.history):
         set_aside(folder, name)
-    return settle(folder, record, job.history, path), _compare(mask, job.reference)
+    return settle(folder, record, job.history, path), _compare(mask, job, sonogram)
 
 
-def _measure(job: Job, record: Record) -> tuple[Record, Image]:
-    sonogram = open_sonogram(job.source.path)
+def _measure(job: Job, record: Record, sonogram: Sonogram) -> tuple[Record, Image]:
     draft = make_draft(sonogram, workers_model(job.model, job.threads), job.method)
     image, grey = image_key(sonogram), job.folder.grey(record.id)
     outline = outline_key(image, draft.mask)
@@ -91,6 +94,7 @@ def _measure(job: Job, record: Record) -> tuple[Record, Image]:
         position=segmentation.position,
         position_probability=round(max(segmentation.positions.values()), 3) if segmentation.positions else None,
         doubt=round(segmentation.doubt, 4),
+        traits=segmentation.traits,
         scanner=sonogram.scanner,
         fingerprint=sonogram.fingerprint(),
         image_key=image,
@@ -106,11 +110,11 @@ def _intact_draft(folder: RunFolder, record: Record) -> Image | None:
     return None
 
 
-def _compare(mask: Image, reference: Path | None) -> Comparison | None:
-    if reference is None:
+def _compare(mask: Image, job: Job, sonogram: Sonogram | None = None) -> Comparison | None:
+    if (reference := job.reference) is None:
         return None
     try:
-        drawn = read_mask(reference)
+        drawn = read_drawn_mask(reference, sonogram or open_sonogram(job.source.path), job.slicerheart, mask)
     except ScanError as error:
         return Comparison(problem=str(error).replace(str(reference), reference.name))
     first, second = on_common_grid(mask, drawn)

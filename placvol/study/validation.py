@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -37,6 +38,7 @@ class Validation:
     scanners: tuple[str, ...] = ()  # those that the references speak for
     interval_scale: float | None = None  # in place of the card's
     interval_scans: int = 0
+    appearance: dict[str, Any] | None = None  # of its scans, which the model then counts as knowing
 
 
 def propose_sample(scans: pd.DataFrame, limits: ValidationLimits) -> list[str]:

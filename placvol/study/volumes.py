@@ -1,13 +1,15 @@
 """The rows of volumes.csv: each scan's record, with the checks that need the whole study, and its review."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
-from placvol.convert.sonogram import SIMULATOR
 from placvol.measure.interval import interval_ml
 from placvol.measure.status import NOT_VALIDATED, REASONS, ordered
 from placvol.read.discover import Source
+from placvol.read.scan import SIMULATOR
+from placvol.segment.appearance import Appearance, novelty
 from placvol.segment.card import Card
 from placvol.study.decisions import ACCEPT, REJECT, History, has_lapsed, standing
 from placvol.study.journal import Record
@@ -65,6 +67,18 @@ def recalibrated(scans: pd.DataFrame, covered: pd.Series, scale: float | None) -
     ends = zip(_INTERVAL, interval_ml(scans["volume_ml"], scans["doubt"], scale), strict=True)
     chosen = covered & (scans["volume_ml"] > 0)
     return scans.assign(**{column: scans[column].mask(chosen, end.round(3)) for column, end in ends})
+
+
+def familiarised(scans: pd.DataFrame, validated: Mapping[str, Any] | None, limit: float) -> pd.DataFrame:
+    """A scan that looks like those on which the model passed validation is not `unfamiliar`."""
+    if validated is None:
+        return scans
+    known = [Appearance(**validated)]
+    reasons = [
+        ordered(*set(own) - {"unfamiliar"}) if "unfamiliar" in own and novelty(traits, known) <= limit else own
+        for own, traits in zip(scans["reasons"], scans["traits"], strict=True)
+    ]
+    return scans.assign(reasons=reasons)
 
 
 def duplicates(scans: pd.DataFrame) -> pd.Series:
