@@ -9,13 +9,21 @@ from .progress import progress_bar
 
 @click.command()
 @options.output_folder
-@click.option("-n", "--count", default=40, show_default=True, type=click.IntRange(1, 100_000), help="Scans.")
+@click.option("-n", "--count", default=40, show_default=True, type=click.IntRange(1, 100_000), help="Women.")
 @click.option("--seed", default=0, show_default=True, type=click.IntRange(min=0))
 @click.option("--small", is_flag=True, help="The same anatomy with fewer samples: 3 MB a scan, not 15.")
 @click.option(
     "--without-placenta", default=0.03, show_default=True, type=click.FloatRange(0, 1), help="Share of scans."
 )
 @click.option("--wide", is_flag=True, help="10 to 15 weeks and more extreme volumes, for training.")
+@click.option("--late", is_flag=True, help="19 to 33 weeks, when a placenta no longer fits one view.")
+@click.option(
+    "--probes",
+    default=1,
+    show_default=True,
+    type=click.IntRange(1, 3),
+    help="2 or 3: late views from a holder, for placvol fuse.",
+)
 @options.jobs
 def simulate(output: Path, small: bool, **settings: Any) -> None:
     """Write simulated Voluson scans, their true masks and a clinical table.
@@ -27,4 +35,5 @@ def simulate(output: Path, small: bool, **settings: Any) -> None:
 
     with progress_bar() as progress:
         simulate(output, probe=SMALL if small else FULL_SIZE, progress=progress, **settings)
-    click.echo(f"Wrote {settings['count']} simulated scans, with masks/, clinical.csv and manifest.csv, to {output}")
+    scans = settings["count"] * settings["probes"]
+    click.echo(f"Wrote {scans} simulated scans, with masks/, clinical.csv and manifest.csv, to {output}")

@@ -10,6 +10,7 @@ from pydantic import ValidationError, ValidationInfo, field_validator
 from placvol.clinical.settings import ClinicalSettings
 from placvol.cohort.settings import AnalysisSettings
 from placvol.errors import PlacvolError
+from placvol.fuse.settings import FusionSettings
 from placvol.measure.settings import Method, RunSettings, ValidationLimits
 from placvol.pelvic.settings import PelvicLimits
 from placvol.segment.card import BUNDLED, model_folder
@@ -24,6 +25,7 @@ class Preset(Method):
     validation: ValidationLimits = ValidationLimits()
     clinical: ClinicalSettings = ClinicalSettings()
     analysis: AnalysisSettings = AnalysisSettings()
+    fusion: FusionSettings = FusionSettings()
     pelvic_floor: PelvicLimits = PelvicLimits()
     training: TrainingSettings = TrainingSettings()
 

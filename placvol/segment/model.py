@@ -28,6 +28,7 @@ class Segmentation:
     uncertainty: Image | None = None  # the SD of the samples' probabilities
     traits: Traits = ()
     novelty: float = 0  # in SDs from the scans that the model was trained on
+    probability: Image | None = None  # of any label
 
     @property
     def position(self) -> str:
@@ -39,8 +40,13 @@ class Model:
     card: Card
     stages: tuple[Stage, ...]
 
-    def segment(self, sonogram: Sonogram, samples: int = 0, seed: int = 0, maps: bool = False) -> Segmentation:
-        """With `samples`, the mean of that many Monte Carlo dropout passes. `maps` adds attention and uncertainty."""
+    def segment(
+        self, sonogram: Sonogram, samples: int = 0, seed: int = 0, maps: bool = False, soft: bool = False
+    ) -> Segmentation:
+        """With `samples`, the mean of that many Monte Carlo dropout passes.
+
+        `maps` adds attention and uncertainty, and `soft` the probability.
+        """
         card, grid = self.card, sonogram.image.grid
         view = View.of(sonogram, card.preprocessing)
         image, fov = view.network_input()
@@ -64,17 +70,17 @@ class Model:
                     sample_voxels[index] += np.count_nonzero(foreground > card.threshold)
 
         foreground = mean.sum(axis=0)
-        possible = np.minimum(foreground[foreground > 0.05], 1)
         has_attention, looks = maps and bool(votes), traits(image)
         return Segmentation(
             Image(view.labels(mean, card.threshold), grid),
             dict(zip(card.positions, np.mean(votes, axis=0).tolist(), strict=True)) if votes else {},
-            float(np.minimum(possible, 1 - possible).sum() / max(possible.sum(), 1)),
-            tuple(sample_voxels / (np.count_nonzero(possible > card.threshold) or 1)),
+            doubt(foreground),
+            tuple(sample_voxels / (np.count_nonzero(foreground > card.threshold) or 1)),
             Image(view.enlarge(attention / attention.max()), grid) if has_attention else None,
             Image(view.enlarge(np.sqrt(np.abs(spread - foreground**2))), grid) if maps and samples else None,
             looks,
             novelty(looks, card.trained_on.appearances),
+            Image(view.enlarge(np.minimum(foreground, 1)), grid) if soft else None,
         )
 
     def _keeps(self, samples: int, seed: int) -> list[Tensors]:
@@ -102,6 +108,12 @@ class Model:
                 "Check output, labels and tiling in its card."
             )
         return output
+
+
+def doubt(probability: np.ndarray) -> float:
+    """The share of the mask that these probabilities expect to have wrong."""
+    possible = np.minimum(probability[probability > 0.05], 1)
+    return float(np.minimum(possible, 1 - possible).sum() / max(possible.sum(), 1))
 
 
 def load_model(model: str | Path = "default", threads: int = 0) -> Model:

@@ -28,9 +28,10 @@ def insonate(rng: np.random.Generator, tissue: Tissue, grid: Grid, fan: Fan, foc
     """The bytes that a scanner would store, with its gain set for the tissue near radius `focus_mm`."""
     # All but the speckle is smooth, so it is worked out on fewer samples and then stretched.
     span = fan.radius_mm[-1] - fan.radius_mm[0]
+    coarseness = grid.spacing_mm[0] / STEP_MM
     counts = (
-        *(int(np.ptp(angles) * focus_mm / 1.3) for angles in (fan.phi_rad, fan.theta_rad)),
-        int(span / 0.8),
+        *(int(np.ptp(angles) * focus_mm / (1.3 * coarseness)) for angles in (fan.phi_rad, fan.theta_rad)),
+        int(span / (0.8 * coarseness)),
     )
     radius, theta, phi = map(_thinned, (fan.radius_mm, fan.theta_rad, fan.phi_rad), counts[::-1])
     coarse = Fan(radius, theta, phi, fan.axis_mm)
@@ -38,7 +39,9 @@ def insonate(rng: np.random.Generator, tissue: Tissue, grid: Grid, fan: Fan, foc
     echo = sample_beams(tissue.echo_db, grid, coarse)
     below_skin = (radius - radius[0]).astype(np.float32)
 
-    loss = np.cumsum(sample_beams(tissue.attenuation, grid, coarse), axis=2) * (rng.uniform(0.08, 0.3) * 0.8)
+    loss = np.cumsum(sample_beams(tissue.attenuation, grid, coarse), axis=2) * (
+        rng.uniform(0.08, 0.3) * 0.8 * coarseness
+    )
     echo -= loss - rng.uniform(0.75, 1.05) * loss.mean(axis=(0, 1))  # time-gain compensation is never exact
     echo += noise(rng, lines, (22, 300, 300)) * rng.uniform(0, 2)
     if rng.random() < 0.5:  # poor contact and scars cast shadows from the skin down

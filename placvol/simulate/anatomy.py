@@ -25,6 +25,7 @@ from placvol.simulate.fields import (
 
 FLUID_DB = -38.0
 STEP_MM = 1.1
+LAST_EARLY_DAY = 105
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,17 +57,19 @@ def grid_points(grid: Grid) -> Points:
     return [x[None, None, :], y[None, :, None], z[:, None, None]]
 
 
-def grow_uterus(rng: np.random.Generator, ga_days: float, placenta_ml: float) -> Uterus:
+def grow_uterus(rng: np.random.Generator, ga_days: float, placenta_ml: float, step_mm: float = STEP_MM) -> Uterus:
     """A uterus whose placenta has the given volume; with 0, it has none."""
-    crl_mm = 45 + (ga_days - 78) * 1.8
-    cavity_ml = 0.7 * placenta_ml + (40 + 2.8 * max(ga_days - 70, 0)) * rng.lognormal(0.15, 0.3)
+    late_days = max(ga_days - LAST_EARLY_DAY, 0)
+    crl_mm = 45 + (ga_days - 78) * 1.8 - 0.85 * late_days  # an older fetus lies curled
+    fetus_and_fluid_ml = 40 + 2.8 * max(ga_days - 70, 0) + 0.1 * late_days**2
+    cavity_ml = 0.7 * placenta_ml + fetus_and_fluid_ml * rng.lognormal(0.15, 0.15 if late_days else 0.3)
     shape = np.array([rng.uniform(1, 1.5), 1, rng.uniform(0.45, 1)])
     radii = shape * (cavity_ml * 1000 * 3 / (4 * np.pi * shape.prod())) ** (1 / 3)
     spin = rng.uniform(0, np.pi)
     axes = np.array([[np.cos(spin), np.sin(spin), 0], [-np.sin(spin), np.cos(spin), 0], [0, 0, 1]])
     axes = axes @ rotation(rng, 0.3)
     reach = np.sqrt(radii**2 @ axes**2) + 31
-    grid = Grid(tuple(int(side) for side in 2 * reach / STEP_MM), (STEP_MM,) * 3, tuple((-reach).tolist()))
+    grid = Grid(tuple(int(side) for side in 2 * reach / step_mm), (step_mm,) * 3, tuple((-reach).tolist()))
     lines = grid_points(grid)
     bend_mm = rng.uniform(0.3, 4)
     points = [line + bend_mm * noise(rng, lines, 34) for line in lines]
@@ -75,7 +78,7 @@ def grow_uterus(rng: np.random.Generator, ga_days: float, placenta_ml: float) ->
     rays = [axis / radius for axis in points]
     wall = outside_ellipsoid(points, radii, axes)
     thickness = rng.uniform(6, 15) * (1 + 0.15 * noise(rng, lines, 40))
-    site = direction(rng) * [1, 1, 1.6]
+    site = direction(rng) * [1, 1, 6 if late_days else 1.6]
     site /= np.linalg.norm(site)
     contraction = np.zeros_like(wall)
     if rng.random() < 0.45:  # it bulges into the sac, and is the classic mimic of a placenta
@@ -84,7 +87,7 @@ def grow_uterus(rng: np.random.Generator, ga_days: float, placenta_ml: float) ->
         height = rng.uniform(0.15, 0.5) * float(radii.min())
         wall, thickness = wall + height * contraction, thickness + 1.3 * height * contraction
 
-    inside, bed = _placenta(rng, lines, rays, wall, site, placenta_ml)
+    inside, bed = _placenta(rng, lines, rays, wall, site, placenta_ml, step_mm, late_days > 0)
     placenta_db = rng.uniform(4, 11) if rng.random() < 0.75 else rng.uniform(0.5, 4)
 
     fibres = noise(rng, lines, (7, 7, 2.2)) * rng.uniform(0.2, 2.4) + noise(rng, lines, 16) * rng.uniform(0, 1.8)
@@ -117,12 +120,19 @@ def grow_uterus(rng: np.random.Generator, ga_days: float, placenta_ml: float) ->
 
 
 def _placenta(
-    rng: np.random.Generator, lines: Points, rays: Points, wall: np.ndarray, site: np.ndarray, ml: float
+    rng: np.random.Generator,
+    lines: Points,
+    rays: Points,
+    wall: np.ndarray,
+    site: np.ndarray,
+    ml: float,
+    step_mm: float,
+    late: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Roughly the depth in mm inside the placenta, and how far it pushes the wall outwards."""
     if not ml:
         return np.full_like(wall, -50), np.zeros_like(wall)
-    spread = float(np.clip(rng.uniform(0.6, 1.15) * (ml / 60) ** 0.25, 0.35, 1.3))
+    spread = float(np.clip(rng.uniform(0.6, 1.15) * (0.65 if late else (ml / 60) ** 0.25), 0.35, 1.3))
     off_centre = (1 - dot(rays, site)) / spread
     if rng.random() < 0.12:  # a second lobe
         beside = np.cross(site, direction(rng))
@@ -135,7 +145,7 @@ def _placenta(
 
     # Each voxel joins the placenta at some thickness; the wanted volume picks the thickness.
     joins_at = np.maximum(wall / outward, wall / (outward - 1)) / profile
-    count = int(ml * 1000 / STEP_MM**3)
+    count = int(ml * 1000 / step_mm**3)
     local = profile * float(np.partition(joins_at.ravel(), count)[count])
     inside = np.minimum(outward * local - wall, wall + (1 - outward) * local)
     return inside - 30 * np.maximum(off_centre - 0.99, 0), 0.8 * outward * local

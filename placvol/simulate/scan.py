@@ -50,7 +50,7 @@ def simulate_scan(
 
     voxels = insonate(rng, tissue, _moved(body, centre), fan, centre[2])
     placenta = Image(uterus.placenta.array, _moved(uterus.grid, centre))
-    return Examination(Scan(voxels, fan), _true_mask(placenta, fan), uterus.position)
+    return Examination(Scan(voxels, fan), true_mask(placenta, fan), uterus.position)
 
 
 def _moved(grid: Grid, shift_mm: np.ndarray) -> Grid:
@@ -95,13 +95,13 @@ def _aim_probe(
     return fan, centre
 
 
-def _true_mask(placenta: Image, fan: Fan) -> Image:
+def true_mask(placenta: Image, fan: Fan) -> Image:
     grid = covering_grid(fan, SPACING_MM)
     mask = np.zeros(grid.shape, np.uint8)
     if box := bounding_box(placenta.array > 0, margin=2):
         near = placenta.crop(box)
         places = zip(grid.coordinates_mm()[::-1], near.grid.origin_mm[::-1], near.grid.shape, strict=True)
-        indices = [((line - origin) / STEP_MM, count) for line, origin, count in places]
+        indices = [((line - origin) / near.grid.spacing_mm[0], count) for line, origin, count in places]
         within = [(index >= 0) & (index <= count - 1) for index, count in indices]
         lines = [index[kept] for (index, _), kept in zip(indices, within, strict=True)]
         mask[np.ix_(*within)] = interpolate(near.array, lines) > 0

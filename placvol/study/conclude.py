@@ -11,7 +11,10 @@ import pandas as pd
 
 from placvol import __version__
 from placvol.clinical.read import Clinical
+from placvol.fuse.outline import GIVEN
+from placvol.measure.status import NOT_VALIDATED
 from placvol.report.folder import claim, clear_analysis
+from placvol.report.fusion import fusion_methods, fusion_next_step, fusion_section
 from placvol.report.page import Section, write_page
 from placvol.report.review import write_review_page
 from placvol.report.scans import banners, methods_sentence, next_step, scan_sections
@@ -19,6 +22,7 @@ from placvol.segment.appearance import Appearance
 from placvol.study.analyse import Analysis, analyse
 from placvol.study.decisions import by_scan, read_log
 from placvol.study.folder import RunFolder
+from placvol.study.fuse_folder import FusionFolder
 from placvol.study.journal import Record
 from placvol.study.plan import Plan, write_plan
 from placvol.study.references import pair, validated_method
@@ -61,6 +65,7 @@ def conclude(
     """Write all that follows from `records`, one for each of the plan's sources. The caller has claimed the folder."""
     folder, limits = RunFolder(output.absolute()), plan.preset.validation
     earlier, log = folder.read_record() or {}, read_log(folder)
+    fusion = FusionFolder.of(folder, records)
     write_plan(folder, plan)
     clear_analysis(folder.path, keep=plan.tables)
 
@@ -73,30 +78,41 @@ def conclude(
     ga_days = women.table.set_index("id")["ga_days"] if women else pd.Series()
     drafts = recalibrated(drafts, covered, validation.interval_scale)
     drafts = familiarised(drafts, validation.appearance, plan.preset.quality.max_novelty)
-    scans = with_status(with_reasons(drafts, covered & validation.passed, ga_days, plan.card))
+    external = drafts["reasons"].map(lambda own: plan.card == GIVEN and NOT_VALIDATED not in own).astype(bool)
+    scans = with_status(with_reasons(drafts, covered & validation.passed | external, ga_days, plan.card))
     volumes = scans[COLUMNS]
 
     record = _record(plan) | {"validation": asdict(validation), "proposed_sample": samples.validation}
-    if validation.passed and not earlier.get("training_sample"):
+    if fusion or validation.passed and not earlier.get("training_sample"):  # a model learns from single views
         samples = replace(samples, training=[])
-    proposals = write_samples(folder, scans, samples, earlier)
-    folder.write_record(record | proposals | {"validated_method": validated_method(plan.card, plan.preset)})
+    stored = write_samples(folder, scans, samples, earlier, fusion.image if fusion else None)
+    if fusion:
+        stored["mask_sha256"] = fusion.copy_mask(records[0].id, earlier.get("mask_sha256", ""))
+        record["settings"]["fusion"] = plan.preset.fusion.model_dump(mode="json")
+    folder.write_record(record | stored | {"validated_method": validated_method(plan.card, plan.preset, bool(fusion))})
     folder.write_tables(volumes, pairs, pd.DataFrame(map(vars, log)))
-    if not validation.passed:
+    if not (validation.passed or fusion):
         write_images(folder, samples, plan.sources, records, jobs, progress)
 
     scans = scans.assign(pictured=[folder.pictures(name)[0].exists() for name in scans["id"]])
     write_review_page(folder.path / "review.html", scans)
-    advice = next_step(scans, validation, samples, plan, Path("STUDY"))
+    advise = fusion_next_step if fusion else next_step
+    advice = advise(scans, validation, samples, plan, Path("STUDY"))
     sections = scan_sections(folder.path, scans, pairs, validation, plan.card, plan.ignored_files, advice)
     record["methods"] = methods_sentence(plan.card, plan.preset, validation, volumes)
+    if fusion:
+        kept = [each for each in sections if each.title != "Validation" or len(pairs) or not external.all()]
+        sections = [fusion_section(fusion, plan, scans, ga_days), *kept]
+        record["methods"] = fusion_methods(plan, record["methods"])
     analysis = _report(folder, plan, volumes, women, sections, record)
-    advice = next_step(scans, validation, samples, plan, output)
+    advice = advise(scans, validation, samples, plan, output)
     return Study(volumes, validation, analysis, plan.ignored_files, warnings, advice, output / "report.html")
 
 
 def _validated(drafts: pd.DataFrame, pairs: pd.DataFrame, proposed: list[str], plan: Plan) -> Validation:
     """Simulated references never vouch for real scans."""
+    if pairs.empty and plan.card == GIVEN:
+        return Validation(summary="No model was run. Masks from elsewhere count as externally measured.")
     if pairs.empty:
         return Validation(proposed=len(proposed))
     counted = pairs[pairs["not_counted"] == ""]

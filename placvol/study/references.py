@@ -68,9 +68,12 @@ def pair(scans: pd.DataFrame, comparisons: Mapping[str, Comparison], referenced:
     return pairs[["id", "volume_ml", "reference_ml", "dice", "doubt", "simulated", "not_counted"]]
 
 
-def validated_method(card: Card, preset: Preset) -> dict[str, Any]:
+def validated_method(card: Card, preset: Preset, fused: bool = False) -> dict[str, Any]:
     """What must stay the same for a validation to hold."""
-    return {"model": card.identity()} | preset.model_dump(mode="json", include={"inference", "postprocess"})
+    method = {"model": card.identity()} | preset.model_dump(mode="json", include={"inference", "postprocess"})
+    if fused:
+        method["fusion"] = preset.fusion.model_dump(include={"outlines", "refine"})
+    return method
 
 
 def carried_validation(study: Path, method: Mapping[str, Any]) -> Validation:
@@ -85,7 +88,8 @@ def carried_validation(study: Path, method: Mapping[str, Any]) -> Validation:
         raise PlacvolError(f"{study} has no passed validation to carry over. {validation.summary}")
     if record["validated_method"] != method:
         raise PlacvolError(
-            f"{study} was validated with another model, or other inference or postprocessing settings. "
+            f"{study} was validated with another model, or other inference or postprocessing settings, "
+            "or on images fused otherwise. "
             "Use the same ones, or validate again with --reference."
         )
     return replace(validation, carried_from=validation.carried_from or study.resolve().name)

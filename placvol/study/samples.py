@@ -61,12 +61,24 @@ def informative_sample(scans: pd.DataFrame, chosen: Sequence[str] = (), count: i
     return sorted(ids[index] for index in picked)
 
 
-def write_samples(folder: RunFolder, scans: pd.DataFrame, samples: Samples, earlier: dict[str, Any]) -> dict[str, Any]:
-    """Write both tables, and return what the next run must know. A manifest that the user has changed stays."""
+def write_samples(
+    folder: RunFolder,
+    scans: pd.DataFrame,
+    samples: Samples,
+    earlier: dict[str, Any],
+    image: Callable[[str], Path] | None = None,
+) -> dict[str, Any]:
+    """Write both tables, and return what the next run must know. A manifest that the user has changed stays.
+
+    `image` finds the image to draw on, if that is not the one in to_label/.
+    """
 
     def listing(ids: list[str], purpose: str) -> pd.DataFrame:
         rows = scans.loc[scans["id"].isin(ids), ["id", "subject"]]
-        files: dict[str, Callable[[str], Path]] = {"image": folder.grey, "mask": partial(folder.drawn, purpose)}
+        files: dict[str, Callable[[str], Path]] = {
+            "image": image or folder.grey,
+            "mask": partial(folder.drawn, purpose),
+        }
         return rows.assign(**{
             column: [place(name).relative_to(folder.path).as_posix() for name in rows["id"]]
             for column, place in files.items()

@@ -5,8 +5,9 @@ from typing import Any
 
 import pandas as pd
 
+from placvol.fuse import outline
 from placvol.measure.interval import interval_ml
-from placvol.measure.status import NOT_VALIDATED, REASONS, ordered
+from placvol.measure.status import NOT_VALIDATED, REASONS
 from placvol.read.discover import Source
 from placvol.read.scan import SIMULATOR
 from placvol.segment.appearance import Appearance, novelty
@@ -21,10 +22,14 @@ COLUMNS = [
     "decision", "corrected", "reviewer", "reviewed_at", "draft_ml", "draft_reason",
 ]  # fmt: skip
 EDITED, LAPSED = "mask_edited", "changed_since_review"
-MEANINGS = REASONS | {
-    EDITED: "Its file in masks/ was edited. The edit is measured when placvol review is run.",
-    LAPSED: "The scan is not the one that was reviewed, so that decision does not apply.",
-}
+MEANINGS = (
+    REASONS
+    | outline.REASONS
+    | {
+        EDITED: "Its file in masks/ was edited. The edit is measured when placvol review is run.",
+        LAPSED: "The scan is not the one that was reviewed, so that decision does not apply.",
+    }
+)
 _INTERVAL = ["volume_low_ml", "volume_high_ml"]
 
 
@@ -75,7 +80,7 @@ def familiarised(scans: pd.DataFrame, validated: Mapping[str, Any] | None, limit
         return scans
     known = [Appearance(**validated)]
     reasons = [
-        ordered(*set(own) - {"unfamiliar"}) if "unfamiliar" in own and novelty(traits, known) <= limit else own
+        _ordered(*set(own) - {"unfamiliar"}) if "unfamiliar" in own and novelty(traits, known) <= limit else own
         for own, traits in zip(scans["reasons"], scans["traits"], strict=True)
     ]
     return scans.assign(reasons=reasons)
@@ -99,7 +104,7 @@ def with_reasons(scans: pd.DataFrame, validated: pd.Series, ga_days: pd.Series, 
     )
 
     reasons = [
-        own if has_failed else ordered(*set(own) - {NOT_VALIDATED}, *added.columns[flags])
+        own if has_failed else _ordered(*set(own) - {NOT_VALIDATED}, *added.columns[flags])
         for own, has_failed, flags in zip(scans["reasons"], failed, added.to_numpy(), strict=True)
     ]
     return scans.assign(
@@ -130,6 +135,10 @@ def with_status(scans: pd.DataFrame) -> pd.DataFrame:
         volume_ml=scans["volume_ml"].mask(replaced, scans["reviewed_ml"]),
         **{column: scans[column].mask(replaced) for column in _INTERVAL},
     )
+
+
+def _ordered(*reasons: str) -> tuple[str, ...]:
+    return tuple(code for code in MEANINGS if code in reasons)
 
 
 def _adding(texts: pd.Series, where: pd.Series, more: str | pd.Series, separator: str = " ") -> pd.Series:
