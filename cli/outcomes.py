@@ -1,5 +1,6 @@
 """Telling the user what became of each input."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +13,9 @@ if TYPE_CHECKING:
 
 def say(line: str, err: bool = False) -> None:
     """A file's name can hold escape sequences, which a terminal would obey."""
-    click.echo("".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line), err=err)
+    line = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)
+    encoding = getattr(sys.stderr if err else sys.stdout, "encoding", None) or "utf-8"  # a log on Windows is not UTF-8
+    click.echo(line.encode(encoding, "backslashreplace").decode(encoding), err=err)
 
 
 def report(outcomes: Sequence["Outcome"], output: Path) -> None:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from placvol.study.run import Study
 
 _FAILURES_SHOWN = 10
+_INTERRUPTED = 130  # as shells report Ctrl-C
 
 
 @click.command()
@@ -33,6 +34,7 @@ _FAILURES_SHOWN = 10
 @options.repeats
 @click.option("--rehash", is_flag=True, help="Read every file again, even if its size and time are unchanged.")
 @options.jobs
+@click.option("--scheduler", metavar="ADDRESS", help="Measure on this Dask scheduler's workers, as in tcp://HOST:8786.")
 def run(scans: tuple[Path, ...], output: Path, **settings: Any) -> None:
     """Turn scans into volumes, and with a clinical table into MoMs, a ROC curve and a report.
 
@@ -44,9 +46,17 @@ def run(scans: tuple[Path, ...], output: Path, **settings: Any) -> None:
 
     if settings["reference"] and settings["validated_by"]:
         raise click.UsageError("Give --reference or --validated-by, not both.")
-    with progress_bar() as progress:
-        study = run(scans, output, progress=progress, warn=lambda text: say(f"Warning: {text}", err=True), **settings)
+    try:
+        with progress_bar() as progress:
+            study = run(scans, output, progress=progress, warn=_warn, **settings)
+    except KeyboardInterrupt:
+        say("Interrupted. Finished scans are kept; run the same command to resume.", err=True)
+        raise click.exceptions.Exit(_INTERRUPTED) from None
     summarise(study)
+
+
+def _warn(text: str) -> None:
+    say(f"Warning: {text}", err=True)
 
 
 def summarise(study: "Study") -> None:

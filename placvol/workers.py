@@ -4,18 +4,22 @@ Python's own pools give up on every task when one worker dies, cannot stop a tas
 caller's script on Windows and macOS. These workers are plain child processes that talk over pipes.
 """
 
+import ctypes
 import errno
+import faulthandler
 import os
 import pickle
 import queue
+import re
+import signal
 import subprocess
 import sys
 import threading
 import time
 import traceback
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -25,8 +29,15 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Progress = Callable[[str, int, int], None]  # what is being done, how many are done, and of how many
 
-_THREAD_LIMITS = "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"
+POLL_S = 0.1  # on Windows, Ctrl-C cannot end a wait that has no time limit
+_THREAD_LIMITS = (
+    "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS",
+    "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS",
+)  # fmt: skip
 _START = "import sys; sys.path[:] = sys.argv[1:]; from placvol.workers import serve; serve()"
+_NO_MEMORY = re.compile("bad_alloc|bad allocation|Failed to allocate memory")  # as onnxruntime and ITK say it
+_GRACE_S = 10
+_PR_SET_PDEATHSIG = 1
 
 
 @dataclass(frozen=True)
@@ -37,57 +48,85 @@ class Lost:
     message: str
 
 
+# Takes a function, its items and a time limit, and yields as `in_workers` does.
+Spread = Callable[[Callable[[Any], Any], Sequence[Any], float], Iterator[tuple[int, Any]]]
+
+
 def silent(task: str, done: int, total: int) -> None:
     """The `Progress` of a caller who wants none."""
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Within the process's affinity, a container's quota, and a SLURM job's share even where nothing enforces it."""
+    from joblib import cpu_count  # slow to import, and workers never ask
+
+    granted = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE", "")
+    return min(cpu_count(), max(int(granted), 1)) if granted.isdecimal() else cpu_count()
 
 
 def threads_each(jobs: int | None, items: int) -> int:
     """Threads for each worker, when there are fewer items than cores."""
-    return max((jobs or usable_cores()) // max(items, 1), 1)
+    return max((jobs or usable_cores()) // items, 1) if items else 1
 
 
-class _Worker:
+class Worker:
+    """One child process, started when it is first needed and again after it dies."""
+
     def __init__(self) -> None:
-        self.process: subprocess.Popen[bytes] | None = None
+        self._process: subprocess.Popen[bytes] | None = None
 
-    def call(self, function: Callable[[Any], Any], item: Any, time_limit_s: float) -> Any:
-        process = self.process = self.process or subprocess.Popen(
-            [sys.executable, "-c", _START, *sys.path],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | dict.fromkeys(_THREAD_LIMITS, "1"),
-            start_new_session=True,  # Ctrl-C is the parent's to handle
-        )
-        assert process.stdin and process.stdout
-        started, timer = time.monotonic(), threading.Timer(time_limit_s, process.kill)
-        timer.start()
-        try:
-            pickle.dump(pickle.dumps((function, item)), process.stdin)
-            process.stdin.flush()
-            result = pickle.load(process.stdout)
-        except (EOFError, OSError, pickle.UnpicklingError):
-            self.stop()
-            if time.monotonic() - started >= time_limit_s:
-                return Lost("timed_out", f"It took over the limit of {time_limit_s:g} s.")
-            return Lost(
-                "crashed",
-                f"Its worker died with status {process.returncode}. If memory ran out, use fewer jobs.",
-            )
-        finally:
-            timer.cancel()
-        if isinstance(result, Exception):
-            raise result
-        return result
+    def call(
+        self, function: Callable[[Any], Any], item: Any, time_limit_s: float, is_unwanted: Callable[[], bool]
+    ) -> Any:
+        """The result, a `Lost`, or an exception for the caller to raise. After a crash it tries once more."""
+        request = pickle.dumps((pickle.dumps((function, item)), time_limit_s))
+        answer = self._ask(request, time_limit_s, is_unwanted)
+        if isinstance(answer, Lost) and answer.code == "crashed" and not is_unwanted():
+            return self._ask(request, time_limit_s, is_unwanted)
+        return answer
 
-    def stop(self) -> None:
-        process, self.process = self.process, None
+    def close(self) -> None:
+        process, self._process = self._process, None
         if process:
             with suppress(OSError), process:
                 process.kill()
+
+    def _ask(self, request: bytes, time_limit_s: float, is_unwanted: Callable[[], bool]) -> Any:
+        process = self._process = self._process or _start()
+        assert process.stdin and process.stdout
+        deadline, answered = time.monotonic() + time_limit_s, threading.Event()
+
+        def watch() -> None:
+            while not answered.wait(POLL_S):
+                if time.monotonic() >= deadline or is_unwanted():
+                    process.kill()
+
+        threading.Thread(target=watch, daemon=True).start()
+        try:
+            process.stdin.write(request)
+            process.stdin.flush()
+            return pickle.load(process.stdout)
+        except (EOFError, OSError, pickle.UnpicklingError):
+            self.close()
+            if time.monotonic() >= deadline:
+                return Lost("timed_out", f"It took over the limit of {time_limit_s:g} s.")
+            return Lost(
+                "crashed", f"Its worker died with status {process.returncode}. If memory ran out, use fewer jobs."
+            )
+        finally:
+            answered.set()
+
+
+def _start() -> "subprocess.Popen[bytes]":
+    return subprocess.Popen(
+        [sys.executable, "-c", _START, *map(str, sys.path)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env=os.environ | dict.fromkeys(_THREAD_LIMITS, "1"),
+        # Ctrl-C is the parent's to handle.
+        start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+    )
 
 
 def in_workers(
@@ -97,31 +136,40 @@ def in_workers(
     time_limit_s: float = 3600,
 ) -> Iterator[tuple[int, Result | Lost]]:
     """Yield each item's index and result as it is ready. See `_as_answer` for exceptions."""
-    workers = [_Worker() for _ in range(min(jobs or usable_cores(), len(items)))]
-    idle: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
-    for worker in workers:
-        idle.put(worker)
+    waiting, over = deque(range(len(items))), threading.Event()
+    answers: queue.SimpleQueue[tuple[int, Any]] = queue.SimpleQueue()
 
-    def call(item: Item) -> Result | Lost:
-        worker = idle.get()
-        try:
-            return worker.call(function, item, time_limit_s)
-        finally:
-            idle.put(worker)
+    def work() -> None:
+        with closing(Worker()) as worker, suppress(IndexError):  # none is left waiting
+            while not over.is_set():
+                index = waiting.popleft()
+                try:
+                    answers.put((index, worker.call(function, items[index], time_limit_s, over.is_set)))
+                except Exception as error:
+                    answers.put((index, error))
 
-    threads = ThreadPoolExecutor(len(workers) or 1)
+    count = len(items) and min(jobs or usable_cores(), len(items))
+    threads = [threading.Thread(target=work, daemon=True) for _ in range(count)]
     try:
-        indices = {threads.submit(call, item): index for index, item in enumerate(items)}
-        for future in as_completed(indices):
-            yield indices.pop(future), future.result()
+        for thread in threads:
+            thread.start()
+        for _ in range(len(items)):
+            index, answer = next_ready(answers)
+            if isinstance(answer, Exception):
+                raise answer
+            yield index, answer
     finally:
-        threads.shutdown(wait=False, cancel_futures=True)
-        for worker in workers:
-            if process := worker.process:
-                process.kill()
-        threads.shutdown()
-        for worker in workers:
-            worker.stop()
+        over.set()
+        for thread in filter(threading.Thread.is_alive, threads):
+            thread.join()
+
+
+def next_ready(ready: "queue.SimpleQueue[Result]", check: Callable[[], None] = lambda: None) -> Result:
+    """Wait in short spells, between which `check` may raise."""
+    while True:
+        with suppress(queue.Empty):
+            return ready.get(timeout=POLL_S)
+        check()
 
 
 def all_in_workers(
@@ -140,35 +188,45 @@ def all_in_workers(
 
 def _as_answer(error: Exception) -> Exception | Lost:
     """A wrong setting or a full disk would fail every item, and is raised. Anything else loses just this one."""
+    if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
+        return Lost("out_of_memory", "Memory ran out. Use fewer jobs.")
     if isinstance(error, OSError) and error.errno == errno.ENAMETOOLONG:
         return Lost("name_too_long", "Its name is too long for an output file. Shorten it.")
+    if isinstance(error, OSError) and error.errno in (errno.EINVAL, errno.EILSEQ) and error.filename:
+        return Lost("bad_name", "The output drive does not allow its name. Rename it, or give it an id in a manifest.")
     if isinstance(error, PlacvolError | OSError):
         return error
-    if isinstance(error, MemoryError):
-        return Lost("out_of_memory", "Memory ran out. Use fewer jobs.")
     place = traceback.extract_tb(error.__traceback__)[-1]  # the error's own text could quote the file
     return Lost("internal_error", f"{type(error).__name__} in {place.name}, line {place.lineno}. Please report it.")
 
 
 def serve() -> None:
     """A worker's life: answer calls until the parent closes the pipe or dies."""
-    answers = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # a library that prints must not write into the pipe
-    calls: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nowhere, 0)  # on Windows, loading a library can wait on a thread that is reading standard input
+    os.dup2(nowhere, 1)  # a library that prints must not write into the pipe
+    calls: queue.SimpleQueue[tuple[bytes, float]] = queue.SimpleQueue()
 
     def listen() -> None:
         try:
             while True:
-                calls.put(pickle.load(sys.stdin.buffer))
+                calls.put(pickle.load(requests))
         finally:
             os._exit(0)
 
     threading.Thread(target=listen, daemon=True).start()
+    # Code stuck in C may never let `listen` run. Linux then kills the orphan; elsewhere, faulthandler's timer does.
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     while True:
+        call, time_limit_s = calls.get()
+        faulthandler.dump_traceback_later(time_limit_s + _GRACE_S, file=nowhere, exit=True)
         try:
-            function, item = pickle.loads(calls.get())
+            function, item = pickle.loads(call)
             result = function(item)
         except Exception as error:
             result = _as_answer(error)
+        faulthandler.cancel_dump_traceback_later()
         pickle.dump(result, answers)
         answers.flush()

@@ -80,6 +80,11 @@ def test_ids_differ_in_more_than_case(tmp_path, make):
     assert ids(tmp_path) == ["A", "a~2", "a~3"]
 
 
+def test_no_id_needs_a_file_where_another_needs_a_folder(tmp_path, make):
+    make("a.vol", "a.jpg/b.vol", "c.vol", "C.nii.gz/d.vol")
+    assert ids(tmp_path) == ["C.nii.gz/d", "a.jpg/b", "a~2", "c~2"]
+
+
 def test_a_file_reached_twice_is_one_scan(tmp_path, make, monkeypatch):
     file = make("sub/x.vol")
     monkeypatch.chdir(file.parent)
@@ -154,7 +159,9 @@ def test_manifest(tmp_path, make):
         read_scan(sources[2].path)
 
 
-@pytest.mark.parametrize("bad", ["../x", "/x", "a/../../x", "C:x", "..\\x", "a//b", "a/.. /b"])
+@pytest.mark.parametrize(
+    "bad", ["../x", "/x", "a/../../x", "C:x", "..\\x", "a//b", "a/.. /b", "NUL", "a/com1.x", "a./b"]
+)
 def test_no_id_leaves_the_output_folder(make, bad):
     with pytest.raises(PlacvolError, match="row 2.*cannot name a file"):
         find_scans([make("list.csv", content=f"image,id\na.vol,{bad}\n".encode())])

@@ -2,14 +2,17 @@
 
 import random
 import traceback
+import tracemalloc
 
 import numpy as np
+import pydicom
 import pytest
-from kretz_files import Probe, base_records, cartesian_records, stream, wrapper
+from kretz_files import GREY, Probe, base_records, cartesian_records, doubles, stream, wrapper
 
 from placvol.errors import ScanError
 from placvol.image import Grid, Image
 from placvol.read.formats import read_scan
+from placvol.read.frame import read_frame
 from placvol.read.itk import write_image
 from placvol.read.scan import Fan
 
@@ -71,3 +74,29 @@ def test_mutants(tmp_path, capfd, caplog, name):
         assert scan.voxels.shape == geometry.shape and "SECRET" not in repr(scan)
     assert len(outcomes) >= 3
     assert capfd.readouterr() == ("", "") and not caplog.text
+
+
+def wide_fan():
+    count, angles = b"\xb8\x0b", doubles(*np.linspace(1, 2, 3000))
+    tables = {(0xC000, 2): count, (0xC000, 3): count, (0xC300, 1): angles, (0xC300, 2): angles, GREY: b"ab"}
+    return stream(base_records(Probe(2)) | tables)
+
+
+def vast_picture():
+    pixels = pydicom.encaps.encapsulate([b"\1\0\0\0\x40".ljust(66, b"\0")])
+    return wrapper(
+        None, syntax=pydicom.uid.RLELossless, Rows=7000, Columns=7000, BitsStored=8, PixelRepresentation=0,
+        SamplesPerPixel=1, PhotometricInterpretation="MONOCHROME2", PixelData=pixels,
+    )  # fmt: skip
+
+
+@pytest.mark.parametrize(("build", "read"), [(wide_fan, read_scan), (vast_picture, read_frame)])
+def test_a_small_file_that_claims_much_is_refused_with_little_memory(tmp_path, build, read):
+    (tmp_path / "a").write_bytes(build())
+    tracemalloc.start()
+    try:
+        with pytest.raises(ScanError, match="voxels does not match|other pixels"):
+            read(tmp_path / "a")
+        assert tracemalloc.get_traced_memory()[1] < 10**7
+    finally:
+        tracemalloc.stop()

@@ -63,7 +63,7 @@ def _raw_elements(path: Path, size: int) -> dict[int, RawDataElement]:
     with BoundedReader(path, size) as file, quiet():
         try:
             dataset = pydicom.dcmread(file, defer_size=256)
-        except ScanError:
+        except (ScanError, MemoryError):
             raise
         except Exception:  # pydicom raises many types, and their messages can quote the patient's details
             raise (truncated() if file.ran_out else corrupt("its DICOM header is invalid")) from None

@@ -16,6 +16,7 @@ from placvol.read.limits import MAX_VOXEL_BYTES
 from placvol.read.tint import untinted
 
 _TWO_D, _CENTIMETRES = 1, 3  # codes of DICOM PS3.3, C.8.5.5
+_MAX_PIXELS_PER_BYTE = 500
 _EXPORT = "Export the plane as one uncompressed DICOM image, or as BMP."
 
 
@@ -26,12 +27,14 @@ def read_dicom(path: Path) -> Frame:
     with BoundedReader(path, size) as file, quiet():
         try:
             dataset = pydicom.dcmread(file)
+        except MemoryError:
+            raise
         except Exception:  # pydicom raises many types, and their messages can quote the patient's details
             raise ScanError("corrupt", f"its DICOM header is invalid, cut short or deflated. {_EXPORT}") from None
         try:
             _check(dataset)
             return replace(_pixels(dataset), scales=tuple(_scales(dataset)), aspect=_aspect(dataset))
-        except ScanError:
+        except (ScanError, MemoryError):
             raise
         except Exception:
             cause = "its pixels or their size are damaged, or are compressed in a way that placvol cannot read"
@@ -45,12 +48,16 @@ def _check(dataset: pydicom.Dataset) -> None:
         raise ScanError("cine", f"it holds several frames. {_EXPORT}")
     if dataset.Rows * dataset.Columns > MAX_PIXELS:
         raise ScanError("too_large", f"it has over {MAX_PIXELS // 10**6} million pixels. Crop or shrink it.")
+    # A decoder allocates what the header claims before it looks at the data.
+    depths_agree = 1 <= dataset.BitsStored <= dataset.BitsAllocated <= 32 and dataset.SamplesPerPixel in (1, 3)
+    if not depths_agree or dataset.Rows * dataset.Columns > _MAX_PIXELS_PER_BYTE * len(dataset.PixelData):
+        raise ScanError("corrupt", f"its header describes other pixels than it holds. {_EXPORT}")
 
 
 def _pixels(dataset: pydicom.Dataset) -> Frame:
     pixels, kind = dataset.pixel_array, dataset.PhotometricInterpretation  # pydicom turns YBR into RGB
     if kind == "PALETTE COLOR":
-        palette = apply_color_lut(np.arange(2**dataset.BitsStored, dtype=pixels.dtype), dataset)[:, :3]
+        palette = apply_color_lut(np.arange(2 ** min(dataset.BitsStored, 16), dtype=pixels.dtype), dataset)[:, :3]
         return from_palette(pixels, (palette >> 8 * (int(palette.max()) > 255)).astype(np.uint8))
     levels = np.rint(np.clip(pixels / (2 ** (dataset.BitsStored - dataset.PixelRepresentation) - 1), 0, 1) * 255)
     if levels.ndim == 3:

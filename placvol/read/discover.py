@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from placvol.errors import PlacvolError, ScanError
+from placvol.files import encodable
 from placvol.read.frame import is_frame
 from placvol.read.headers import read_header
 from placvol.read.ids import Entry, absolute, id_key, unique_ids
@@ -188,7 +189,7 @@ def _subject_rule(subject_from: str) -> Callable[[str, Path], str]:
     if subject_from == "name":
         return lambda name, _: name
     if subject_from == "folder":
-        return lambda name, path: path.parent.name or name
+        return lambda name, path: encodable(path.parent.name) or name
     try:
         pattern = re.compile(subject_from)
     except re.error as error:

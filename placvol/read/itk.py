@@ -1,6 +1,7 @@
 """Reading and writing NIfTI, NRRD and MetaImage files, with their geometry as ITK understands it."""
 
 import os
+import shutil
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -89,7 +90,7 @@ def write_image(image: Image, path: Path, note: str = "") -> None:
     itk_image = image.to_itk()
     if note:
         itk_image.SetMetaData(NOTE_KEY, note)
-    with replacing(path) as temporary:
+    with replacing(path) as target, _plainly_named(target) as temporary:
         try:
             with _silenced_stderr():
                 sitk.WriteImage(itk_image, temporary, useCompression=True, compressionLevel=1)
@@ -98,6 +99,17 @@ def write_image(image: Image, path: Path, note: str = "") -> None:
             written = False
         if not written:
             raise PlacvolError(f"{path}: could not be written. Check the folder's permissions and the disk.")
+
+
+@contextmanager
+def _plainly_named(path: Path) -> Iterator[Path]:
+    """A stand-in for a path that ITK may not take: it aborts on invalid Unicode, and on Windows may garble the rest."""
+    if str(path).isascii():
+        yield path
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder) / path.name
+        shutil.copyfile(Path(folder) / path.name, path)
 
 
 def _is_whole(path: Path, voxel_bytes: int) -> bool:

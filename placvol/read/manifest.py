@@ -20,7 +20,7 @@ def read_manifest(path: Path) -> list[Entry]:
         if given_id and not is_safe_id(given_id):
             raise PlacvolError(
                 f"{where}: the id {given_id!r} cannot name a file in the output folder. "
-                "Use one without `..`, `:`, a backslash, or a slash at either end."
+                "Use one without `..`, `:`, a backslash or a slash at either end, and that Windows allows as a name."
             )
         if given_id and (first := rows_by_id.setdefault(id_key(given_id), number)) != number:
             raise PlacvolError(

@@ -1,5 +1,6 @@
 """Telling what a file is from its first bytes, and naming it in errors."""
 
+import errno
 import gzip
 import re
 import zlib
@@ -81,6 +82,8 @@ def errors_naming(name: str | Path) -> Iterator[None]:
     except FileNotFoundError:
         failure = ScanError("missing", "there is no such file. Check its path.")
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):  # from a scratch file, and no fault of this one
+            raise
         cause = f"the file cannot be read ({error.strerror})."
         failure = ScanError("unreadable", f"{cause} Check its permissions and the drive.")
     raise ScanError(failure.code, f"{name}: {failure.message}") from None

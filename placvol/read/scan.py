@@ -34,8 +34,10 @@ class Fan:
 
     def bounds_mm(self) -> tuple[np.ndarray, np.ndarray]:
         """The lowest and the highest (x, y, z) of any sample."""
-        ends = self.radius_mm[[0, -1]]
-        points = self.position_mm(ends, self.theta_rad[:, None], self.phi_rad[:, None, None])
+        ends, theta = self.radius_mm[[0, -1]], self.theta_rad
+        # Only these beams can hold an extreme. All of them, in every frame, could fill the memory.
+        extreme = theta[[pick(wave(theta)) for wave in (np.sin, np.cos) for pick in (np.argmin, np.argmax)]]
+        points = self.position_mm(ends, extreme[:, None], self.phi_rad[:, None, None])
         return np.array([axis.min() for axis in points]), np.array([axis.max() for axis in points])
 
 

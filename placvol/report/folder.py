@@ -13,14 +13,12 @@ _OUR_NAME = re.compile(r"(figures/)?\w+\.\w+")
 
 def clear_analysis(folder: Path, keep: Sequence[Path] = ()) -> None:
     """Delete the files that an analysis wrote in `folder`, other than those in `keep`."""
-    listing = folder / LISTING
-    if not listing.is_file():
-        return
     # results.json is written last and deleted first, so it is there only when the rest is.
-    for name in reversed(listing.read_text(encoding="utf-8").splitlines()):
+    for name in reversed(_listed(folder)):
         if _OUR_NAME.fullmatch(name) and not _is_among(folder / name, keep):
             (folder / name).unlink(missing_ok=True)
-    listing.unlink()
+    if (folder / LISTING).is_file():
+        (folder / LISTING).unlink()
 
 
 def claim(folder: Path, names: Sequence[str], inputs: Sequence[Path]) -> None:
@@ -31,8 +29,18 @@ def claim(folder: Path, names: Sequence[str], inputs: Sequence[Path]) -> None:
                 f"{folder / name} is an input, and the analysis writes a file of that name. "
                 "Rename it, or choose another output folder."
             )
+    ours = _listed(folder)
+    if taken := [name for name in names if name not in ours and (folder / name).exists()]:
+        raise PlacvolError(
+            f"{folder / taken[0]} is not from an analysis in this folder, and would be overwritten. "
+            "Move it, or choose another output folder."
+        )
     clear_analysis(folder, keep=inputs)
     write_text(folder / LISTING, "\n".join(names) + "\n")
+
+
+def _listed(folder: Path) -> list[str]:
+    return (folder / LISTING).read_text(encoding="utf-8").splitlines() if (folder / LISTING).is_file() else []
 
 
 def _is_among(path: Path, files: Sequence[Path]) -> bool:

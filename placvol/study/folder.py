@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from placvol.errors import PlacvolError
-from placvol.files import write_text
+from placvol.files import TEMPORARY_PREFIX, clear_leftovers, write_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -107,7 +107,10 @@ class RunFolder:
         except Timeout:
             raise PlacvolError(f"Another run is writing to {self.path}. Wait for it, or choose another.") from None
         try:
-            if is_new:
+            clear_leftovers(self.path.iterdir())
+            for own_folder in *self.image_folders, self.path / "figures":
+                clear_leftovers(own_folder.rglob(f"{TEMPORARY_PREFIX}*"))
+            if self.read_record() is None:  # another run may have come and gone since
                 self.write_record({})
             yield
         finally:

@@ -1,15 +1,20 @@
 """What is known of each scan, kept line by line as it is learnt, so that a run resumes where it stopped."""
 
+import hashlib
 import json
+import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from placvol.errors import ScanError
-from placvol.files import checksum, write_text
+from placvol.files import checksum, encodable, write_text
 from placvol.read.discover import data_files
+
+# These may pass by themselves, so the next run tries again.
+PASSING = {"crashed", "timed_out", "out_of_memory", "unreadable", "missing"}
 
 
 @dataclass(frozen=True)
@@ -37,9 +42,13 @@ class Record:
     shown_key: str = ""  # of the outline in the pictures, and in masks/ unless that is `edited`
     edited: bool = False
     format_version: int = 1
+    provider: str = ""  # onnxruntime's, which says whether a GPU made the draft
+    comparison: Sequence[Any] = ()  # the fields of the draft's `Comparison` with its reference
+    reference_state: str = ""  # while this stays the same, the comparison holds
+    reference_sha256: str = ""
 
     def failed(self, code: str, message: str) -> Self:
-        return replace(self, reasons=(code,), message=message)
+        return replace(self, reasons=(code,), message=encodable(message))
 
     def line(self) -> str:
         return json.dumps(vars(self)) + "\n"
@@ -50,6 +59,11 @@ def file_state(path: Path) -> str:
     with suppress(OSError, ScanError):
         return " ".join(f"{stat.st_size}@{stat.st_mtime_ns}" for stat in map(Path.stat, data_files(path)))
     return ""
+
+
+def reference_state(path: Path, slicerheart: bool) -> str:
+    """Two folders' masks can agree in size and time, so the path counts too."""
+    return f"{hashlib.sha256(os.fsencode(path)).hexdigest()[:10]} {file_state(path)} {slicerheart:d}"
 
 
 def content_hash(path: Path) -> str:

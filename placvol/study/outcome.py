@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from placvol.errors import PlacvolError, ScanError
+from placvol.files import TEMPORARY_PREFIX, clear_leftovers
 from placvol.measure.status import Stamp
 from placvol.read.manifest import TABLE_EXTENSIONS
 from placvol.workers import Lost, Progress, in_workers
@@ -106,3 +107,4 @@ def _claim(folder: Path, targets: Sequence[Path]) -> None:
         raise PlacvolError(f"{taken} exists, and placvol did not write it there. Choose another output folder.")
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _OWN_FOLDER).touch()
+    clear_leftovers(folder.rglob(f"{TEMPORARY_PREFIX}*"), older_than_s=3600)  # a newer one may be in use

@@ -34,11 +34,16 @@ class Plan:
     provisional: bool = False
     repeats: Repeats | None = None
     ignored_files: int = 0
+    # For the record only.
+    subject_from: str = "name"
+    slicerheart: bool = False
+    reference_sha256: str = ""  # of a table; the journal has those of masks
 
     @property
     def tables(self) -> list[Path]:
         """The user's own, to checksum and to keep from being overwritten."""
-        return [path for path in (self.clinical, self.reference) if path and path.is_file()]
+        given = self.clinical, self.reference, self.preset.analysis.mom_model
+        return [path for path in given if path and path.is_file()]
 
     def read_women(self) -> tuple[Clinical | None, list[str]]:
         """The clinical table and its warnings. Raises whatever would stop the analysis."""

@@ -1,9 +1,11 @@
 """`placvol run`: from a folder of scans to volumes, and with a clinical table to the whole analysis."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
+from placvol.cluster import connect
 from placvol.cohort.settings import Repeats
 from placvol.errors import PlacvolError
 from placvol.files import as_paths, checksum
@@ -36,15 +38,17 @@ def run(
     repeats: Repeats | None = None,
     rehash: bool = False,
     jobs: int | None = None,
+    scheduler: str | None = None,
     progress: Progress = silent,
     warn: Callable[[str], None] = lambda warning: None,
 ) -> Study:
     """Measure every scan into the folder `output`. Scans that an earlier run there measured are not redone.
 
     Every table and setting is checked before the first scan, and `warn` hears then of what looks amiss.
+    `scheduler` is the address of a Dask scheduler, whose workers then measure the scans.
     """
     preset, folder = load_preset(pipeline), RunFolder(Path(output).absolute())
-    model_folder = preset.model_folder(model)
+    model_folder = preset.model_folder(model).absolute()
     card = read_card(model_folder)
     if not card.measures_volume:
         raise PlacvolError(f"{model_folder} does not outline one organ in 3D. Use it with placvol segment.")
@@ -63,6 +67,9 @@ def run(
         provisional=provisional,
         repeats=repeats,
         ignored_files=found.ignored,
+        subject_from=subject_from,
+        slicerheart=slicerheart,
+        reference_sha256=checksum(Path(reference)) if reference and Path(reference).is_file() else "",
     )
     women, unmatched = plan.read_women()
     clinical_sha256 = checksum(plan.clinical) if plan.clinical else ""
@@ -72,12 +79,14 @@ def run(
 
     # In so small a study every scan will be proposed for labelling, and none need be converted twice.
     all_sampled = not (reference or validated_by) and len(found.sources) <= preset.validation.min_scans + TRAINING_SCANS
-    with folder.claimed(plan.tables):
+    given = [path.absolute() for path in (*as_paths(scans), *as_paths(reference or [])) if path.is_dir()]
+    shared = [folder.journal, model_folder, *given]
+    with connect(scheduler, shared, warn) if scheduler else nullcontext() as spread, folder.claimed(plan.tables):
         folder.plan.unlink(missing_ok=True)  # until the run ends, there is nothing sound to review
         clear_analysis(folder.path, keep=plan.tables)
         records, comparisons = measure_scans(
             found.sources, folder, model_folder, card, preset, references.masks,
-            keep_grey=all_sampled, slicerheart=slicerheart, jobs=jobs, rehash=rehash, progress=progress,
+            keep_grey=all_sampled, slicerheart=slicerheart, jobs=jobs, rehash=rehash, progress=progress, spread=spread,
         )  # fmt: skip
         if (folder.path / "edited").is_dir():
             warnings.append("edited/ holds masks that were changed by hand and are not used. See docs/review.md.")

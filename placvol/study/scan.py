@@ -1,14 +1,15 @@
 """All that a run does with one scan. Workers import this, so it leaves out pandas and matplotlib."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
 from placvol.annotate.mirror import read_drawn_mask
 from placvol.convert.sonogram import Sonogram
-from placvol.errors import ScanError
+from placvol.errors import PlacvolError, ScanError
 from placvol.evaluate.alignment import on_common_grid
 from placvol.evaluate.overlap import dice
+from placvol.files import encodable
 from placvol.image import Image
 from placvol.measure.draft import make_draft
 from placvol.measure.opening import open_sonogram
@@ -19,7 +20,7 @@ from placvol.report.overlay import write_pictures
 from placvol.segment.model import workers_model
 from placvol.study.decisions import History
 from placvol.study.folder import RunFolder
-from placvol.study.journal import Record, content_hash, file_state
+from placvol.study.journal import PASSING, Record, content_hash, file_state, reference_state
 from placvol.study.outlines import image_key, is_edited, outline_key, set_aside, settle, write_grey
 
 
@@ -36,6 +37,7 @@ class Job:
     history: History = ()
     keep_grey: bool = False
     slicerheart: bool = False
+    model_identity: str = ""  # as it was when the run began
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ def process(job: Job) -> tuple[Record, Comparison | None]:
     record = Record(name, job.key, file_state(path), content_hash(path))
     if (earlier.key, earlier.sha256) == (record.key, record.sha256) and (mask := _intact_draft(folder, earlier)):
         record = settle(folder, replace(earlier, file_state=record.file_state), job.history, path)
-        return record, _compare(mask, job)
+        return _compared(record, mask, job)
 
     if not is_edited(folder, earlier, job.history):
         folder.mask(name).unlink(missing_ok=True)  # beside a new draft, it would pass for an edit
@@ -69,15 +71,19 @@ def process(job: Job) -> tuple[Record, Comparison | None]:
         return record.failed(error.code, str(error)), None
     if record.image_key != earlier.image_key and is_edited(folder, record, job.history):
         set_aside(folder, name)
-    return settle(folder, record, job.history, path), _compare(mask, job, sonogram)
+    return _compared(settle(folder, record, job.history, path), mask, job, sonogram)
 
 
 def _measure(job: Job, record: Record, sonogram: Sonogram) -> tuple[Record, Image]:
-    draft = make_draft(sonogram, workers_model(job.model, job.threads), job.method)
+    model = workers_model(job.model, job.threads)
+    if job.model_identity not in ("", model.card.identity()):
+        raise PlacvolError(f"{job.model} changed during the run. Run again.")
+    draft = make_draft(sonogram, model, job.method)
     image, grey = image_key(sonogram), job.folder.grey(record.id)
     outline = outline_key(image, draft.mask)
-    write_pictures(sonogram, draft.mask, *job.folder.pictures(record.id))
+    # The draft goes first: after a kill, it is what shows that the earlier record no longer holds.
     write_image(draft.mask, job.folder.draft(record.id), draft.stamp.note())
+    write_pictures(sonogram, draft.mask, *job.folder.pictures(record.id))
     if not job.earlier or job.earlier.image_key != image:
         grey.unlink(missing_ok=True)
     if job.keep_grey and not grey.exists():
@@ -100,6 +106,7 @@ def _measure(job: Job, record: Record, sonogram: Sonogram) -> tuple[Record, Imag
         image_key=image,
         draft_key=outline,
         shown_key=outline,
+        provider=model.stages[0].provider,
     ), draft.mask
 
 
@@ -110,12 +117,19 @@ def _intact_draft(folder: RunFolder, record: Record) -> Image | None:
     return None
 
 
-def _compare(mask: Image, job: Job, sonogram: Sonogram | None = None) -> Comparison | None:
+def _compared(
+    record: Record, mask: Image, job: Job, sonogram: Sonogram | None = None
+) -> tuple[Record, Comparison | None]:
+    """The record keeps the comparison, so that a later run need not open the scan for it."""
     if (reference := job.reference) is None:
-        return None
+        return record, None
+    state, sha256 = reference_state(reference, job.slicerheart), content_hash(reference)
     try:
         drawn = read_drawn_mask(reference, sonogram or open_sonogram(job.source.path), job.slicerheart, mask)
     except ScanError as error:
-        return Comparison(problem=str(error).replace(str(reference), reference.name))
-    first, second = on_common_grid(mask, drawn)
-    return Comparison(round(drawn.volume_ml(), 3), dice(first.array, second.array))
+        comparison = Comparison(problem=encodable(str(error).replace(str(reference), reference.name)))
+        state = "" if error.code in PASSING else state
+    else:
+        first, second = on_common_grid(mask, drawn)
+        comparison = Comparison(round(drawn.volume_ml(), 3), dice(first.array, second.array))
+    return replace(record, comparison=astuple(comparison), reference_state=state, reference_sha256=sha256), comparison

@@ -1,16 +1,18 @@
 """Writing tables that open safely in a spreadsheet and read back unchanged."""
 
 import csv
+import io
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
 
 from placvol.errors import PlacvolError
-from placvol.files import replacing
+from placvol.files import encodable, replacing
 
 _FORMULA = re.compile(r"'*[=+\-@]|[\t\r]")
 _NEGATIVE_NUMBER = re.compile(r"-(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
@@ -38,14 +40,12 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
 
 def write_workbook(sheets: Mapping[str, pd.DataFrame], path: Path) -> None:
     """Write one sheet for each frame. Text is stored as text, so it is never a formula or a number."""
-    import xlsxwriter
-
     if too_long := [name for name, frame in sheets.items() if len(frame) >= _EXCEL_ROWS]:
         raise PlacvolError(f"{path}: {too_long[0]} has more rows than a sheet holds. Use its CSV file.")
     with (
         _writing(Path(path)) as temporary,
         temporary.open("wb") as file,
-        xlsxwriter.Workbook(file, {"constant_memory": True}) as book,
+        _workbook(file) as book,
     ):
         bold = book.add_format({"bold": True})
         for name, frame in sheets.items():
@@ -60,7 +60,21 @@ def write_workbook(sheets: Mapping[str, pd.DataFrame], path: Path) -> None:
                     if isinstance(cell, int) or (isinstance(cell, float) and abs(cell) != np.inf):
                         sheet.write_number(number, position, cell)
                     elif cell is not None and cell != "":
-                        sheet.write_string(number, position, str(cell).encode(errors="backslashreplace").decode())
+                        sheet.write_string(number, position, encodable(str(cell)))
+
+
+@contextmanager
+def _workbook(file: BinaryIO) -> Iterator[Any]:
+    import xlsxwriter
+
+    # Zipped in memory, since xlsxwriter hides a full disk in an error of its own and leaves its archive open.
+    zipped = io.BytesIO()
+    try:
+        with xlsxwriter.Workbook(zipped, {"constant_memory": True}) as book:
+            yield book
+    except xlsxwriter.exceptions.FileCreateError as error:
+        raise error.args[0] from None
+    file.write(zipped.getbuffer())
 
 
 @contextmanager
@@ -71,7 +85,7 @@ def _writing(path: Path) -> Iterator[Path]:
     except OSError as error:
         raise PlacvolError(
             f"{path} cannot be written: {error.strerror}. Close it if a spreadsheet has it open, "
-            "or choose another folder."
+            "free some space, or choose another folder."
         ) from error
 
 
