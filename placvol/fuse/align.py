@@ -1,6 +1,6 @@
 """How well each view matches the others where they overlap, and a rigid refinement that must improve on it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,8 +11,10 @@ from placvol.fuse.transform import index_to_mm, moved, rigid
 from placvol.fuse.view import View
 
 _POINTS = 30_000  # of each view
-_LEAST_POINTS = 100
+_LEAST_ML = 1
+_SHADOW = 0.3  # a difference in log brightness between two views
 _LEAST_OVERLAP_KEPT = 0.75  # sliding off is the easiest way to match better
+_LEAST_GAIN = 0.01  # in correlation; a fit to noise gains less
 _LEVER_MM = 50  # a turn is measured by how far it moves a point this far away
 
 
@@ -24,9 +26,28 @@ class Match:
     moved_mm: float = 0
 
 
+def _features(grey: np.ndarray) -> np.ndarray:
+    """Without the slow changes of brightness, which follow the probe and not the anatomy."""
+    return _local_mean(grey, 3) - _local_mean(grey, 11)
+
+
+def _level(grey: np.ndarray) -> np.ndarray:
+    return _local_mean(np.log(grey + 1), 3)
+
+
+def _grain(grey: np.ndarray) -> np.ndarray:
+    """It reaches less far than the features, but a shadow changes it only at its edge."""
+    return np.log(grey + 1) - _level(grey)
+
+
+def _local_mean(array: np.ndarray, side: int) -> np.ndarray:
+    seen = np.isfinite(array).astype(np.float32)
+    return ndimage.uniform_filter(np.nan_to_num(array), side) / np.maximum(ndimage.uniform_filter(seen, side), 1e-4)
+
+
 @dataclass(frozen=True, eq=False)
 class _Detail:
-    """A view without its slow changes of brightness, which follow the probe and not the anatomy."""
+    """One aspect of a view, with its values at random points."""
 
     view: View
     array: np.ndarray  # NaN out of view
@@ -35,15 +56,15 @@ class _Detail:
     ml_each: float
 
     @classmethod
-    def of(cls, view: View) -> "_Detail":
-        grey, seen = view.coarse.array, (view.coarse.array > 0).astype(np.float32)
-        with np.errstate(invalid="ignore", divide="ignore"):
-            fine, slow = (ndimage.uniform_filter(grey, side) / ndimage.uniform_filter(seen, side) for side in (3, 11))
-            array = np.where(seen, fine - slow, np.nan)
+    def of(cls, view: View, aspect: Callable[[np.ndarray], np.ndarray] = _features) -> "_Detail":
+        seen, rng = view.coarse.array > 0, np.random.default_rng(0)
+        array = np.where(seen, aspect(np.where(seen, view.coarse.array, np.nan)), np.nan)
         places = np.argwhere(seen)
-        chosen = places[np.random.default_rng(0).permutation(len(places))[:_POINTS]]
+        # Points on the grid would favour a shift of half a block, where interpolation smooths the speckle most.
+        chosen = rng.choice(places, _POINTS) + rng.uniform(-0.5, 0.5, (_POINTS, 3))
+        values = ndimage.map_coordinates(array, chosen.T, order=1, cval=np.nan)
         points = moved(index_to_mm(view.coarse.grid), chosen[:, ::-1])
-        return cls(view, array, points, array[*chosen.T], view.coarse.grid.voxel_ml * len(places) / len(chosen))
+        return cls(view, array, points, values, view.coarse.grid.voxel_ml * len(places) / _POINTS)
 
     def at(self, fused_mm: np.ndarray, to_view: np.ndarray) -> np.ndarray:
         indices = moved(np.linalg.inv(index_to_mm(self.view.coarse.grid)) @ to_view, fused_mm)
@@ -65,9 +86,9 @@ class _Target:
 
     def match(self, detail: _Detail, to_view: np.ndarray) -> Match:
         own = detail.at(self.points_mm, to_view)
-        shared = np.isfinite(own)
+        shared = np.isfinite(own + self.values)
         pair = np.array([own[shared], self.values[shared]])
-        telling = shared.sum() >= _LEAST_POINTS and pair.std(axis=1).min() > 0.05
+        telling = self.ml[shared].sum() >= _LEAST_ML and shared.sum() > 50 and pair.std(axis=1).min() > 1e-3
         return Match(float(self.ml[shared].sum()), float(np.corrcoef(pair)[0, 1]) if telling else None)
 
 
@@ -92,45 +113,58 @@ def align(views: Sequence[View], most_mm: float | None = None) -> tuple[list[Vie
         index = max(waiting, key=lambda index: waiting[index].overlap_ml)
         match = waiting[index]
         if most_mm:
-            target = _Target.of([details[other] for other in matches])
-            to_view, match = _refined(details[index], target, match, most_mm)
+            placed = [details[other] for other in matches]
+            to_view, verdict, moved_mm = _refined(details[index], placed, most_mm)
             details[index] = replace(details[index], view=replace(views[index], to_view=to_view))
+            match = replace(against(list(matches), index), refinement=verdict, moved_mm=moved_mm)
         matches[index] = match
     matches[anchor] = replace(against(everyone, anchor), refinement="held still" if most_mm else "")
     return [detail.view for detail in details], [matches[index] for index in everyone]
 
 
-def _refined(detail: _Detail, target: _Target, before: Match, most_mm: float) -> tuple[np.ndarray, Match]:
-    start = detail.view.to_view
+def _refined(broad: _Detail, placed: Sequence[_Detail], most_mm: float) -> tuple[np.ndarray, str, float]:
+    """The view's matrix, the verdict, and how far it moved.
+
+    Broad features find a distant fit, but a shadow can pull that astray. So the grain has the last word, where
+    neither view is in shadow.
+    """
+    start, fine = broad.view.to_view, _Detail.of(broad.view, _grain)
+    target, levels = (_Target.of([_Detail.of(each.view, aspect) for each in placed]) for aspect in (_grain, _level))
+    darker = levels.values - _Detail.of(broad.view, _level).at(levels.points_mm, start)
+    if np.isfinite(darker).any():
+        target.values[np.abs(darker - np.nanmedian(darker)) > _SHADOW] = np.nan
+    before = target.match(fine, start)
     if before.correlation is None:
-        return start, replace(before, refinement="refused: nothing to match")
-    shared = np.isfinite(detail.at(target.points_mm, start))
-    points = target.points_mm[shared]
-    found = start @ _best_motion(detail, points, target.values[shared])
-    after = target.match(detail, found)
-    moved_mm = float(np.linalg.norm(moved(found - start, points), axis=1).max())
+        return start, "refused: nothing to match", 0
+    fits = [_fitted(fine, target, guess) for guess in (start, _fitted(broad, _Target.of(placed), start))]
+    found, after = max(((fit, target.match(fine, fit)) for fit in fits), key=lambda pair: pair[1].correlation or -1)
+    shared = target.points_mm[np.isfinite(fine.at(target.points_mm, start))]
+    moved_mm = float(np.linalg.norm(moved(found - start, shared), axis=1).max())
     refusals = {
-        "the match is no better": after.correlation is None or after.correlation <= before.correlation,
+        "the match is no better": after.correlation is None or after.correlation < before.correlation + _LEAST_GAIN,
         "the overlap shrinks": after.overlap_ml < _LEAST_OVERLAP_KEPT * before.overlap_ml,
         "it moves too far": moved_mm > most_mm,
     }
-    if why := next((text for text, applies in refusals.items() if applies), None):
-        return start, replace(before, refinement=f"refused: {why}")
-    return found, replace(after, refinement="applied", moved_mm=moved_mm)
+    why = next((text for text, applies in refusals.items() if applies), None)
+    return (start, f"refused: {why}", 0) if why else (found, "applied", moved_mm)
 
 
-def _best_motion(detail: _Detail, points_mm: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Robust least squares, since a shadow lies in one view only. It sees some of the points; all judge it."""
-    every = max(len(values) // 6000, 2)
-    points_mm, values = points_mm[::every], values[::every] / values.std()
-    centre, scale = points_mm.mean(axis=0), np.nanstd(detail.at(points_mm, detail.view.to_view)) or 1
+def _fitted(detail: _Detail, target: _Target, start: np.ndarray) -> np.ndarray:
+    """Robust least squares. It sees at most half of the overlap's points, and all of them judge it."""
+    if target.match(detail, start).correlation is None:
+        return start
+    own = detail.at(target.points_mm, start)
+    shared = np.flatnonzero(np.isfinite(own + target.values))
+    used = shared[:: max(len(shared) // 6000, 2)]
+    points_mm, values = target.points_mm[used], target.values[used] / target.values[shared].std()
+    centre, scale = points_mm.mean(axis=0), own[shared].std()
 
     def motion(step: np.ndarray) -> np.ndarray:
         turn = Rotation.from_rotvec(step[:3] / _LEVER_MM).as_matrix()
-        return rigid(turn, centre - turn @ centre + step[3:])
+        return start @ rigid(turn, centre - turn @ centre + step[3:])
 
     def sampled(step: np.ndarray) -> np.ndarray:
-        return detail.at(points_mm, detail.view.to_view @ motion(step)) / scale
+        return detail.at(points_mm, motion(step)) / scale
 
     def slopes(step: np.ndarray) -> np.ndarray:  # over a millimetre, since linear interpolation has corners
         return np.nan_to_num(np.transpose([sampled(step + half) - sampled(step - half) for half in np.eye(6) / 2]))

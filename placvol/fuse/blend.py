@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import SimpleITK as sitk
 
+from placvol.convert.interpolation import bilinear_matrix
 from placvol.convert.sonogram import MAX_VOXELS
 from placvol.errors import ScanError
 from placvol.fuse.settings import Blend
@@ -15,9 +16,7 @@ from placvol.fuse.view import BLOCK, View
 from placvol.image import Box, Grid, Image, bounding_box
 from placvol.read.limits import MAX_BOX_LITRES, MAX_SIDE_MM
 
-# Interpolating from outside a fan would darken its edge. With this table such a voxel comes out as 0, for
-# unseen, and the half makes the cast to bytes round.
-_GREY_OR_UNSEEN = np.array([-1e5, *(np.arange(1, 256) + 0.5)], np.float32)
+_PLANES = 16  # at a time, so that the floats stay in the processor's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,11 +52,13 @@ class Stack:
         grid = _enclosing_grid(views, np.concatenate(extents))
         return cls(grid, [_layer(view, points, grid) for view, points in zip(views, extents, strict=True)])
 
-    def image(self, method: Blend = "weighted") -> Image:
+    def image(self, method: Blend = "weighted", signal_power: float = 2) -> Image:
         """0 outside the joint field of view. Weighting by the signal too lets a view fill another's shadow."""
-        return self.blend([layer.image.array for layer in self.layers], method, by_signal=True)
+        return self.blend(
+            [layer.image.array for layer in self.layers], method, signal_power if method == "weighted" else 0
+        )
 
-    def blend(self, values: Sequence[np.ndarray], method: Blend = "weighted", by_signal: bool = False) -> Image:
+    def blend(self, values: Sequence[np.ndarray], method: Blend = "weighted", signal_power: float = 0) -> Image:
         """Combine bytes, an array for each layer. A view counts where it sees, and where it has a value."""
         result = np.zeros(self.grid.shape, np.uint8)
         if method == "maximum":
@@ -73,8 +74,9 @@ class Stack:
                 if not depths.start <= start < depths.stop:
                     continue
                 slab = slice(start - depths.start, start - depths.start + BLOCK)
-                signal_counts = by_signal and method == "weighted"
-                weight = (array[slab] if signal_counts else (layer.image.array[slab] | array[slab]) > 0).astype("f")
+                weight = (array[slab] if signal_power else (layer.image.array[slab] | array[slab]) > 0).astype("f")
+                if signal_power:
+                    weight **= signal_power
                 if method == "weighted":
                     weight *= layer.quality[slab.start // BLOCK].repeat(BLOCK, 0).repeat(BLOCK, 1)
                 weights[:, *area] += weight
@@ -113,9 +115,40 @@ def _box_round(points_mm: np.ndarray, grid: Grid) -> Box:
 
 def _layer(view: View, points_mm: np.ndarray, whole: Grid) -> Layer:
     box = _box_round(points_mm, whole)
-    grid, own = whole.crop(box), view.sonogram.image
-    grey = resampled(Image(_GREY_OR_UNSEEN[own.array], own.grid), view.to_view, grid, pixel=sitk.sitkUInt8)
+    grid = whole.crop(box)
+    grey = placed_grey(view.sonogram.image, view.to_view, grid)
     z, y, x = np.meshgrid(
         *(line.reshape(-1, BLOCK).mean(axis=1) for line in grid.coordinates_mm()[::-1]), indexing="ij"
     )
     return Layer(view, box, Image(grey, grid), view.quality(np.stack([x, y, z], axis=-1)))
+
+
+def placed_grey(image: Image, to_view: np.ndarray, grid: Grid) -> np.ndarray:
+    """Interpolate linearly. A holder turns its views about y alone, and then one sparse matrix serves every plane."""
+    steps = np.linalg.inv(index_to_mm(image.grid)) @ to_view @ index_to_mm(grid)
+    shift = round(steps[1, 3])
+    if not (np.allclose(steps[1, :3], [0, 1, 0], rtol=0, atol=1e-6) and abs(steps[1, 3] - shift) < 1e-3):
+        return resampled(Image(_marked(image.array), image.grid), to_view, grid, pixel=sitk.sitkUInt8)
+
+    depths, planes, widths = image.array.shape
+    z, x = np.indices(grid.shape[::2])
+    column, _, row = (line[0] * x + line[2] * z + line[3] for line in steps[:3])
+    inside = (np.abs(row - (depths - 1) / 2) < depths / 2) & (np.abs(column - (widths - 1) / 2) < widths / 2)
+    matrix = bilinear_matrix(row[inside], column[inside], (depths, widths))
+    result, end = np.zeros(grid.shape, np.uint8), min(planes, grid.size[1] + shift)
+    places = np.flatnonzero(inside)
+    for start in range(max(shift, 0), end, _PLANES):
+        stop = min(start + _PLANES, end)
+        source = np.ascontiguousarray(image.array[:, start:stop].transpose(0, 2, 1)).reshape(-1, stop - start)
+        slab = np.zeros((inside.size, stop - start), np.uint8)
+        slab[places] = (matrix @ _marked(source)).clip(0).astype(np.uint8)
+        result[:, start - shift : stop - shift] = slab.reshape(*inside.shape, -1).transpose(0, 2, 1)
+    return result
+
+
+def _marked(grey: np.ndarray) -> np.ndarray:
+    """Interpolating from outside a fan would darken its edge. With these floats such a voxel falls to 0, for unseen."""
+    marked = np.multiply(grey == 0, np.float32(-1e5))
+    marked += grey
+    marked += 0.5  # the cast to bytes then rounds
+    return marked

@@ -83,6 +83,8 @@ def fuse(
         reference=Path(reference).absolute() if reference else None,
         provisional=provisional,
         repeats=repeats,
+        slicerheart=slicerheart,
+        reference_sha256=checksum(Path(reference)) if reference and Path(reference).is_file() else "",
     )
     women, unmatched = plan.read_women()
     plan = replace(plan, clinical_sha256=checksum(plan.clinical) if plan.clinical else "")

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import SimpleITK as sitk
 
 from placvol.annotate.mirror import read_drawn_mask
 from placvol.convert.sonogram import Sonogram, to_sonogram
-from placvol.errors import ScanError
+from placvol.errors import PlacvolError, ScanError
 from placvol.evaluate.alignment import on_common_grid
 from placvol.evaluate.overlap import dice
 from placvol.fuse import outline
@@ -75,13 +76,18 @@ def process(job: Job) -> tuple[Record, Comparison | None]:
     roles = [[bool(path) for path in vars(view).values()] for view in job.examination.views]
     content = hashlib.sha256(f"{roles} {[*map(content_hash, files)]}".encode()).hexdigest()
     record, sonogram = Record(name, setup.key, " ".join(map(file_state, files)), content), None
-    outputs = [folder.image(name), folder.alignment(name), run.draft(name)]
-    if (earlier.key, earlier.sha256) == (record.key, content) and earlier.image_key and all(map(Path.exists, outputs)):
+    if (earlier.key, earlier.sha256) == (record.key, content) and _is_intact(folder, earlier):
         record = earlier
     else:
         if not is_edited(run, earlier, job.history):
             run.mask(name).unlink(missing_ok=True)  # beside a new draft, it would pass for an edit
-        for stale in *outputs, *folder.maps(name), *run.pictures(name):
+        for stale in (
+            run.draft(name),
+            folder.image(name),
+            folder.alignment(name),
+            *folder.maps(name),
+            *run.pictures(name),
+        ):
             stale.unlink(missing_ok=True)
         try:
             record, sonogram = _measure(setup, job.examination, record)
@@ -92,6 +98,14 @@ def process(job: Job) -> tuple[Record, Comparison | None]:
         if sonogram is None:
             return record, None
     return settle(run, record, job.history, folder.image(name)), _compare(job, sonogram)
+
+
+def _is_intact(folder: FusionFolder, record: Record) -> bool:
+    """An interrupted fusion may have left the draft of other settings."""
+    if record.image_key and folder.image(record.id).exists() and folder.alignment(record.id).exists():
+        with suppress(ScanError):
+            return outline_key(record.image_key, read_mask(folder.run.draft(record.id))) == record.draft_key
+    return False
 
 
 def _measure(setup: Setup, examination: Examination, record: Record) -> tuple[Record, Sonogram]:
@@ -168,6 +182,8 @@ def _draft(
     sonograms, masks = [layer.view.sonogram for layer in stack.layers], [view.mask for view in examination.views]
     if setup.model:
         model, inference = workers_model(setup.model, setup.threads), setup.method.inference
+        if model.card.identity() != setup.card.identity():
+            raise PlacvolError(f"{setup.model} changed during the fusion. Fuse again.")
         parts = [model.segment(each, inference.samples, inference.seed, setup.maps, soft=True) for each in sonograms]
         inherited = {NOT_VALIDATED, *setup.reasons}
     else:
