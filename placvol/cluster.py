@@ -29,11 +29,13 @@ def connect(address: str, shared: Sequence[Path], warn: Callable[[str], None]) -
     """Talk to this scheduler and to nothing else. Every worker must see the paths in `shared`."""
     try:
         from distributed import Client
+        from distributed.comm import resolve_address
     except ImportError:
         raise PlacvolError(
             '--scheduler needs more packages. In placvol\'s folder, run: pip install ".[cluster]"'
         ) from None
     try:
+        resolve_address(address)  # a client that fails on this cannot be closed cleanly
         client = Client(address, set_as_default=False, direct_to_workers=False)
     except (OSError, ValueError, TypeError) as error:
         raise PlacvolError(

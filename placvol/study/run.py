@@ -1,8 +1,10 @@
 """`placvol run`: from a folder of scans to volumes, and with a clinical table to the whole analysis."""
 
+import os
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from placvol.cluster import connect
@@ -79,8 +81,9 @@ def run(
 
     # In so small a study every scan will be proposed for labelling, and none need be converted twice.
     all_sampled = not (reference or validated_by) and len(found.sources) <= preset.validation.min_scans + TRAINING_SCANS
-    given = [path.absolute() for path in (*as_paths(scans), *as_paths(reference or [])) if path.is_dir()]
-    shared = [folder.journal, model_folder, *given]
+    # A worker that could not see these would fail its scans as missing, or write to a disk of its own.
+    a_scan = islice(filter(os.path.isfile, (source.path for source in found.sources)), 1)
+    shared = [folder.journal, model_folder, *a_scan, *islice(references.masks.values(), 1)]
     with connect(scheduler, shared, warn) if scheduler else nullcontext() as spread, folder.claimed(plan.tables):
         folder.plan.unlink(missing_ok=True)  # until the run ends, there is nothing sound to review
         clear_analysis(folder.path, keep=plan.tables)
