@@ -2,7 +2,8 @@
 
 python examples/multi_view.py FOLDER [WOMEN_TO_TRAIN_ON] [WOMEN_TO_FUSE]
 
-The defaults take minutes and show the steps. A useful model needs many more women, and validating it needs 30.
+The defaults show the steps, and give a poor model whose drafts are flagged. A useful one needs many more women to
+train on, and validating it needs 30 to fuse.
 """
 
 import sys
@@ -22,7 +23,7 @@ reduced = {
     "preprocessing": {"size": [32, 32, 32], "normalisation": "above_mean"},
     "learning_rate": 1e-3,
     "decay": [0.8],
-    "steps": 60 * to_train_on,
+    "steps": 30 * to_train_on,
 }
 training = Preset.model_validate({"training": {"network": "mtunet", "tuning": 0, "recipes": {"mtunet": reduced}}})
 preset = load_preset("zimmer-2023").model_copy(update={"training": training.training})

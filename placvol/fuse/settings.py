@@ -12,6 +12,7 @@ Blend = Literal["weighted", "mean", "maximum"]
 class FusionSettings(Settings):
     holder: str = ""  # a bundled holder's name, or a TOML file
     method: Blend = "weighted"
+    signal_power: float = Field(default=2, ge=0, le=4)
     outlines: Literal["weighted", "union"] = "weighted"
     refine: bool = False
     max_refinement_mm: float = Field(default=15, gt=0)

@@ -164,7 +164,7 @@ def _placed(examination: Examination, holder: Holder | None) -> list[View]:
 
 
 def _fused_sonogram(stack: Stack, settings: FusionSettings, in_holder: bool) -> Sonogram:
-    image, own = stack.image(settings.method), [layer.view.sonogram for layer in stack.layers]
+    image, own = stack.image(settings.method, settings.signal_power), [layer.view.sonogram for layer in stack.layers]
     scanners = sorted({each.scanner for each in own})
     return Sonogram(
         image,
