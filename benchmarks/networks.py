@@ -20,10 +20,11 @@ TRAINING, HELD_OUT = 300, 40
 REDUCED = {
     "width": 8,
     "preprocessing": {"size": [32, 32, 32], "normalisation": "above_mean"},
+    "batch_size": 2,  # torch convolves one small image at a time far more slowly
     "learning_rate": 1e-3,
     "decay": [0.8],
 }
-STEPS = {"encnet": 1500, "unet": 800, "tunet": 800, "mtunet": 1000, "tmtunet": 1000}
+STEPS = {"encnet": 800, "unet": 400, "tunet": 400, "mtunet": 500, "tmtunet": 500}
 
 
 def result(name: str, training: list, held_out: list, trained: bool = True, start_from: Path | None = None) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from . import options
+from .outcomes import say
 
 
 @click.command()
@@ -22,12 +23,15 @@ from . import options
 @click.option("--compare", type=options.EXISTING_FILE, help="Other volumes of the same women, such as manual ones.")
 @click.option("--mom-model", type=options.EXISTING_FILE, help="Apply this mom_model.json in place of a new fit.")
 @click.option("--dry-run", is_flag=True, help="Check the tables and how their IDs match, and write nothing.")
+@options.quiet
 def analyse(
     volumes: Path, clinical: Path, output: Path | None, provisional: bool, dry_run: bool, **choices: Any
 ) -> None:
     """Turn volumes into MoMs, centiles, a ROC curve and a report.
 
     VOLUMES is any table with `id` and `volume_ml`: from `placvol run`, or measured in other software.
+
+    Example: placvol analyse study/volumes.csv --clinical cohort.csv -o analysis/
     """
     if output is None and not dry_run:
         raise click.UsageError("Missing option '-o' / '--output'.")
@@ -36,37 +40,32 @@ def analyse(
     if dry_run or output is None:
         table, warnings = study.dry_run(volumes, clinical, **choices)
         _warn(warnings)
-        click.echo(f"The tables can be analysed. The clinical table has {len(table.table):,} women.")
-        click.echo(f"Gestational age: {table.ga_source}. SGA: {table.sga_definition or 'not given'}.")
+        say(f"The tables can be analysed. The clinical table has {len(table.table):,} women.")
+        say(f"Gestational age: {table.ga_source}. SGA: {table.sga_definition or 'not given'}.")
         return
 
     analysis = study.analyse(volumes, clinical, output, provisional=provisional, **choices)
     _warn(analysis.warnings)
     flow = analysis.tables["exclusions"]
     if analysis.provisional:
-        click.echo("PROVISIONAL: the segmentation model is not validated on this study's scans.")
+        say("PROVISIONAL: the segmentation model is not validated on this study's scans.")
     sga = "" if analysis.n_sga is None else f", {analysis.n_sga:,} with SGA"
-    click.echo(f"Scans: {flow.remaining.iloc[0]:,}. Women analysed: {analysis.n:,}{sga}.")
+    say(f"Scans: {flow.remaining.iloc[0]:,}. Women analysed: {analysis.n:,}{sga}.")
     for step in flow.iloc[1:].itertuples():
-        click.echo(f"  {step.excluded:>6,}  {_printable(step.description)}")
+        say(f"  {step.excluded:>6,}  {step.description}")
     if analysis.auc is not None:
         limits = " (95% CI {:.3f} to {:.3f})".format(*analysis.auc_ci) if analysis.auc_ci else ""
-        click.echo(f"AUC {analysis.auc:.3f}{limits}")
+        say(f"AUC {analysis.auc:.3f}{limits}")
     elif analysis.n:
-        click.echo(f"No AUC. {analysis.not_computed['roc']}")
+        say(f"No AUC. {analysis.not_computed['roc']}")
     _warn(
         [reason for part, reason in analysis.not_computed.items() if part in ("logistic", "added_value", "comparison")]
     )
-    click.echo(f"Report: {analysis.report}")
+    say(f"Report: {analysis.report}")
     if not analysis.n:
         raise click.ClickException(f"{volumes}: no volume can be analysed. The report says why, and what to do.")
 
 
 def _warn(warnings: Sequence[str]) -> None:
     for warning in warnings:
-        click.echo(f"Warning: {_printable(warning)}", err=True)
-
-
-def _printable(text: str) -> str:
-    """An ID can hold escape sequences, which a terminal would obey."""
-    return "".join(letter if letter.isprintable() else " " for letter in text)
+        say(f"Warning: {warning}", err=True)

@@ -14,6 +14,7 @@ from .outcomes import report
 @click.option("-o", "--output", required=True, type=click.Path(dir_okay=False, path_type=Path), help="Mask to write.")
 @options.slicerheart
 @click.option("--overwrite", is_flag=True, help="Replace the mask if it exists.")
+@options.quiet
 def annotate(scan: Path, output: Path, **settings: Any) -> None:
     """Make a reference mask from a few strokes or slices drawn in 3D Slicer or ITK-SNAP.
 

@@ -15,6 +15,7 @@ from .progress import progress_bar
 @click.option("--fov", type=click.Path(path_type=Path), help="Also write the field-of-view mask here.")
 @click.option("--normalise", is_flag=True, help="Zero mean and unit variance inside the field of view.")
 @options.jobs
+@options.quiet
 def convert(scan: Path, output: Path, **settings: Any) -> None:
     """Convert a scan, or a folder of them, to an isotropic image.
 

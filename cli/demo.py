@@ -11,6 +11,7 @@ from .run import summarise
 @options.output_folder
 @click.option("-n", "--count", default=120, show_default=True, type=click.IntRange(1, 100_000), help="Scans.")
 @options.jobs
+@options.quiet
 def demo(output: Path, count: int, jobs: int | None) -> None:
     """Simulate a small cohort, and run a whole study on it.
 

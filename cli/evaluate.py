@@ -28,11 +28,14 @@ from .progress import progress_bar
     help="A further draw from the first model, for the energy distance. Repeatable.",
 )
 @options.jobs
+@options.quiet
 def evaluate(output: Path, **arguments: Any) -> None:
     """Score predicted masks against references, in 2D or 3D.
 
     PREDICTED_DIR is a folder of masks, or one written by `segment` or `run`. Each REFERENCE_DIR is a
     rater. Masks pair by name. Writes metrics.csv, results.json and report.html.
+
+    Example: placvol evaluate study/ masks/ -o evaluation/
     """
     if arguments["split"] is not None and not arguments["manifest"]:
         raise click.UsageError("--split needs --manifest.")

@@ -35,6 +35,7 @@ from .run import summarise
 @options.repeats
 @click.option("--pipeline", default="zimmer-2023", show_default=True, help="A preset's name, or your own TOML file.")
 @options.jobs
+@options.quiet
 def fuse(views: tuple[Path, ...], output: Path, **settings: Any) -> None:
     """Fuse several views of a placenta, and measure the whole of it.
 

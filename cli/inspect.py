@@ -12,6 +12,8 @@ def inspect(scans: tuple[Path, ...]) -> None:
     """Say what each file is, or why it cannot be used.
 
     SCANS are files, folders or a manifest table. No patient details are read from the files.
+
+    Example: placvol inspect scans/
     """
     from placvol.read.discover import find_scans
     from placvol.read.inspection import inspect_scans
@@ -30,9 +32,9 @@ def inspect(scans: tuple[Path, ...]) -> None:
         say(f"{inspection.source.id}: {verdict}")
         for label, text in lines:
             say(f"  {label:<19}{text}")
-        click.echo()
+        say("")
     for note in found.notes:
         say(note)
-    click.echo(f"{usable} of {len(found.sources)} scans can be read. Other files ignored: {found.ignored}.")
+    say(f"{usable} of {len(found.sources)} scans can be read. Other files ignored: {found.ignored}.")
     if not usable:
         raise click.exceptions.Exit(1)

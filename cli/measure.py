@@ -12,6 +12,7 @@ from .progress import progress_bar
 @click.argument("masks", nargs=-1, required=True, type=options.EXISTING)
 @click.option("-o", "--output", required=True, type=click.Path(dir_okay=False, path_type=Path), help="CSV file.")
 @options.jobs
+@options.quiet
 def measure(masks: tuple[Path, ...], output: Path, **settings: Any) -> None:
     """Write a table of the volume and status of each mask.
 

@@ -8,6 +8,18 @@ EXISTING = click.Path(exists=True, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 EXISTING_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
+
+def _keep_quiet(context: click.Context, option: click.Parameter, quiet: bool) -> None:
+    context.meta["quiet"] = quiet
+
+
+def is_quiet() -> bool:
+    return click.get_current_context().meta.get("quiet", False)
+
+
+quiet = click.option(
+    "-q", "--quiet", is_flag=True, expose_value=False, callback=_keep_quiet, help="Print only warnings and errors."
+)
 scans = click.argument("scans", nargs=-1, required=True, type=EXISTING)
 output_folder = click.option(
     "-o", "--output", required=True, type=click.Path(file_okay=False, path_type=Path), help="Folder to write."

@@ -7,12 +7,16 @@ from typing import TYPE_CHECKING
 
 import click
 
+from .options import is_quiet
+
 if TYPE_CHECKING:
     from placvol.study.outcome import Outcome
 
 
 def say(line: str, err: bool = False) -> None:
     """A file's name can hold escape sequences, which a terminal would obey."""
+    if is_quiet() and not err:
+        return
     line = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)
     encoding = getattr(sys.stderr if err else sys.stdout, "encoding", None) or "utf-8"  # a log on Windows is not UTF-8
     click.echo(line.encode(encoding, "backslashreplace").decode(encoding), err=err)

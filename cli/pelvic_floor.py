@@ -30,6 +30,7 @@ def _pixel_size(context: click.Context, option: click.Parameter, text: str | Non
 @click.option("--reference", type=options.EXISTING_FOLDER, help="Masks to compare with, and to validate a model on.")
 @click.option("--pipeline", default="pelvic-floor", show_default=True, help="A preset's name, or your own TOML file.")
 @options.jobs
+@options.quiet
 def pelvic_floor(images: tuple[Path, ...], output: Path, **settings: Any) -> None:
     """Measure the hiatus and the puborectalis muscle on 2D images.
 

@@ -13,6 +13,7 @@ from .progress import progress_bar
 @options.output_image
 @options.pipeline
 @options.jobs
+@options.quiet
 def postprocess(mask: Path, output: Path, **settings: Any) -> None:
     """Drop small parts, smooth the outline and fill holes, in a mask or a folder of them.
 

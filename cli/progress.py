@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
+from .options import is_quiet
+
 if TYPE_CHECKING:
     from placvol.workers import Progress
 
@@ -17,7 +19,7 @@ def progress_bar() -> Iterator["Progress"]:
     from rich import progress
     from rich.console import Console
 
-    console = Console(stderr=True)
+    console = Console(stderr=True, quiet=is_quiet())
     columns = (
         "{task.description}",
         progress.BarColumn(),

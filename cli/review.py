@@ -17,6 +17,7 @@ from .run import summarise
 @click.option("--clinical", type=options.EXISTING_FILE, help="The run's clinical table, if it has moved.")
 @options.slicerheart
 @options.jobs
+@options.quiet
 def review(folder: Path, decisions: Path | None, **settings: Any) -> None:
     """Apply accept and reject decisions and corrected masks to a run, and refresh its statistics.
 

@@ -35,6 +35,7 @@ _INTERRUPTED = 130  # as shells report Ctrl-C
 @click.option("--rehash", is_flag=True, help="Read every file again, even if its size and time are unchanged.")
 @options.jobs
 @click.option("--scheduler", metavar="ADDRESS", help="Measure on this Dask scheduler's workers, as in tcp://HOST:8786.")
+@options.quiet
 def run(scans: tuple[Path, ...], output: Path, **settings: Any) -> None:
     """Turn scans into volumes, and with a clinical table into MoMs, a ROC curve and a report.
 

@@ -17,6 +17,7 @@ from .progress import progress_bar
 @click.option("--samples", type=click.IntRange(0, 200), help="Monte Carlo dropout passes. [default: the preset's]")
 @click.option("--maps", is_flag=True, help="Write the attention map to maps/; with --samples, uncertainty too.")
 @options.jobs
+@options.quiet
 def segment(scan: Path, output: Path, **settings: Any) -> None:
     """Outline the placenta in a scan, a folder or a manifest. With a 2D model, segment 2D images.
 

@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from . import options
+from .outcomes import say
 from .progress import progress_bar
 
 
@@ -25,6 +26,7 @@ from .progress import progress_bar
     help="2 or 3: late views from a holder, for placvol fuse.",
 )
 @options.jobs
+@options.quiet
 def simulate(output: Path, small: bool, **settings: Any) -> None:
     """Write simulated Voluson scans, their true masks and a clinical table.
 
@@ -36,4 +38,4 @@ def simulate(output: Path, small: bool, **settings: Any) -> None:
     with progress_bar() as progress:
         simulate(output, probe=SMALL if small else FULL_SIZE, progress=progress, **settings)
     scans = settings["count"] * settings["probes"]
-    click.echo(f"Wrote {scans} simulated scans, with masks/, clinical.csv and manifest.csv, to {output}")
+    say(f"Wrote {scans} simulated scans, with masks/, clinical.csv and manifest.csv, to {output}")

@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from . import options
+from .outcomes import say
 from .progress import progress_bar
 
 _NETWORKS = "default", "unet2d", "oxnnet", "encnet", "unet", "tunet", "mtunet", "tmtunet", "noort"
@@ -24,6 +25,7 @@ def _sizes(context: click.Context, option: click.Parameter, text: str) -> list[i
 @options.slicerheart
 @options.pipeline
 @options.jobs
+@options.quiet
 def train(manifest: Path, output: Path, **settings: Any) -> None:
     """Train a model on your own scans and masks.
 
@@ -38,7 +40,7 @@ def train(manifest: Path, output: Path, **settings: Any) -> None:
         card = train(manifest, output, progress=progress, **settings)
     results = dict(card.held_out)
     scans, simulated = results.pop("scans"), results.pop("simulated_scans")
-    click.echo(f"Trained {card.network}. Held-out scans: {scans}" + (f" ({simulated} simulated)" if simulated else ""))
+    say(f"Trained {card.network}. Held-out scans: {scans}" + (f" ({simulated} simulated)" if simulated else ""))
     for name, value in results.items():
-        click.echo(f"  {name.replace('_', ' ')}: {value:.3f}")
-    click.echo(f"The model and its report.html are in {output}")
+        say(f"  {name.replace('_', ' ')}: {value:.3f}")
+    say(f"The model and its report.html are in {output}")

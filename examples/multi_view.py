@@ -11,19 +11,19 @@ from pathlib import Path
 
 import pandas as pd
 
-from placvol.api import Preset, load_preset, simulate, train
-from placvol.study.fuse import fuse
+from placvol.api import Preset, fuse, load_preset, simulate, train
 
 folder = Path(sys.argv[1])
-to_train_on, to_fuse = (int(count) for count in [*sys.argv[2:], *(12, 5)[len(sys.argv) - 2 :]])
+to_train_on, to_fuse = (int(count) for count in [*sys.argv[2:], *(30, 5)[len(sys.argv) - 2 :]])
 
 # The paper's network, optimiser and loss; but a quarter of the side, half the width and a quicker rate.
 reduced = {
     "width": 8,
     "preprocessing": {"size": [32, 32, 32], "normalisation": "above_mean"},
+    "batch_size": 2,  # torch convolves one small image at a time far more slowly
     "learning_rate": 1e-3,
     "decay": [0.8],
-    "steps": 30 * to_train_on,
+    "steps": 25 * to_train_on,
 }
 training = Preset.model_validate({"training": {"network": "mtunet", "tuning": 0, "recipes": {"mtunet": reduced}}})
 preset = load_preset("zimmer-2023").model_copy(update={"training": training.training})

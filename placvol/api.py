@@ -19,6 +19,7 @@ from placvol.study.annotate import annotate
 from placvol.study.convert import convert
 from placvol.study.demo import demo
 from placvol.study.evaluate import evaluate
+from placvol.study.fuse import fuse
 from placvol.study.masks import measure, postprocess
 from placvol.study.outcome import Outcome
 from placvol.study.pelvic_floor import PelvicStudy, pelvic_floor
@@ -28,8 +29,8 @@ from placvol.study.segment import segment
 from placvol.study.train import train
 
 __all__ = [
-    "Analysis", "Draft", "Grid", "Image", "Outcome", "PlacvolError", "Preset", "ScanError", "Sonogram", "Study",
-    "analyse", "convert", "demo", "evaluate", "inspect", "load_model", "load_preset", "make_draft", "measure",
-    "postprocess", "read_mask", "read_scan", "run", "segment", "simulate", "to_sonogram", "train", "write_image",
-    "annotate", "review", "pelvic_floor", "PelvicStudy", "Review", "simulate_pelvic_floor",
+    "Analysis", "Draft", "Grid", "Image", "Outcome", "PelvicStudy", "PlacvolError", "Preset", "Review", "ScanError",
+    "Sonogram", "Study", "analyse", "annotate", "convert", "demo", "evaluate", "fuse", "inspect", "load_model",
+    "load_preset", "make_draft", "measure", "pelvic_floor", "postprocess", "read_mask", "read_scan", "review", "run",
+    "segment", "simulate", "simulate_pelvic_floor", "to_sonogram", "train", "write_image",
 ]  # fmt: skip

@@ -7,11 +7,12 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from click.shell_completion import ShellComplete
 
 from placvol import api
 from placvol.preset import Preset, bundled_presets, load_preset
 from placvol.train.settings import NETWORKS
-from placvol_cli.main import COMMANDS
+from placvol_cli.main import COMMANDS, main
 
 ROOT = Path(__file__).parents[1]
 PACKAGES = {name: f"placvol_{name}" for name in ("cli", "pipelines", "reference_curves")} | {"placvol": "placvol"}
@@ -55,10 +56,29 @@ def test_every_command_has_a_python_function_and_both_are_documented(placvol):
     placvol("run", status=2)
 
 
+def test_every_command_shows_an_example_and_can_be_quiet(placvol, cohort, tmp_path):
+    for command in COMMANDS:
+        text = placvol(command, "--help")
+        assert f"placvol {command}" in text and (command == "inspect" or "--quiet" in text), command
+    arguments = "measure", cohort / "masks/sim0001.nii.gz", "-o", tmp_path / "volumes.csv"
+    assert placvol(*arguments) and not placvol(*arguments, "--quiet")
+
+
+def test_the_shell_completes_commands_and_options():
+    complete = ShellComplete(main, {}, "placvol", "_PLACVOL_COMPLETE").get_completions
+    assert [each.value for each in complete([], "pe") + complete(["run"], "--cl")] == ["pelvic-floor", "--clinical"]
+
+
 def test_the_default_preset_states_the_defaults():
     stated = tomllib.loads(bundled_presets()["default"].read_text())
     defaults = Preset().model_dump(
-        exclude={"pelvic_floor": True, "clinical": True, "analysis": True, "training": {"recipes", "network"}}
+        exclude={
+            "pelvic_floor": True,
+            "fusion": True,
+            "clinical": True,
+            "analysis": True,
+            "training": {"recipes", "network"},
+        }
     )
     del stated["training"]["recipes"]
     assert stated == defaults

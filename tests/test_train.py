@@ -66,7 +66,7 @@ def test_each_3d_network_lowers_its_loss(name, examples, tmp_path):
     torch.manual_seed(0)
     network = build(name, width=4)
     size = Preprocessing(size=(54, 54, 54)) if name == "oxnnet" else CUBE
-    changes = {"preprocessing": size, "steps": 40, "epochs": None, "batch_size": 2, "learning_rate": 3e-3}
+    changes = {"preprocessing": size, "steps": 25, "epochs": None, "batch_size": 2, "learning_rate": 3e-3}
     recipe = load_preset().recipe(name).model_copy(update=changes | {"augmentation": Augmentation(warp_share=0)})
     lesson = loop.Lesson(recipe, (1,), examples, examples, 0)
     before = loop._tuning_loss(network, lesson)
@@ -156,7 +156,7 @@ def test_tmtunet_takes_over_a_classifier_and_uses_rows_with_no_mask(cohort, tmp_
     manifest[["image", "mask"]] = manifest[["image", "mask"]].map(lambda path: str(cohort / path))
     manifest.loc[[0], "mask"] = ""
     manifest.to_csv(tmp_path / "manifest.csv")
-    tiny = {"width": 2, "preprocessing": CUBE, "steps": 5, "learning_rate": 0.01}
+    tiny = {"width": 2, "preprocessing": CUBE, "steps": 5, "batch_size": 2, "learning_rate": 0.01}
     recipes = preset(encnet=tiny, tmtunet=tiny | {"learning_rate": 1e-12})
     train(tmp_path / "manifest.csv", tmp_path / "encnet", network="encnet", pipeline=recipes)
     train(tmp_path / "manifest.csv", tmp_path / "both", network="tmtunet", pipeline=recipes, sizes=[3])

@@ -85,7 +85,7 @@ def _overlap_dice(stack: Stack, placed: Sequence[np.ndarray], level: int) -> flo
         (layer.box, layer.image.array[sparse] > 0, array[sparse] > level)
         for layer, array in zip(stack.layers, placed, strict=True)
     ]
-    both = either = 0
+    both = either = np.intp(0)
     for (box, seen, inside), (other_box, other_seen, other_inside) in combinations(views, 2):
         here, there = _common(box, other_box), _common(other_box, box)
         first, second = inside[here] & other_seen[there], other_inside[there] & seen[here]

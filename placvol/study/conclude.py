@@ -82,7 +82,7 @@ def conclude(
     scans = with_status(with_reasons(drafts, covered & validation.passed | external, ga_days, plan.card))
     volumes = scans[COLUMNS]
 
-    record = _record(plan) | {"validation": asdict(validation), "proposed_sample": samples.validation}
+    record: dict[str, Any] = _record(plan) | {"validation": asdict(validation), "proposed_sample": samples.validation}
     if fusion or validation.passed and not earlier.get("training_sample"):  # a model learns from single views
         samples = replace(samples, training=[])
     stored = write_samples(folder, scans, samples, earlier, fusion.image if fusion else None)

@@ -53,7 +53,7 @@ def wrong_usage(
 def one_examination(views: Sequence[Path], masks: Sequence[Path], transforms: Sequence[Path]) -> Examination:
     """It takes its id from its first view."""
     name = Entry(absolute(views[0])).name()
-    columns = ([*map(absolute, paths)] or [None] * len(views) for paths in (masks, transforms))
+    columns = (map(absolute, paths) if paths else [None] * len(views) for paths in (masks, transforms))
     return Examination(name, name, tuple(map(ViewFiles, map(absolute, views), *columns)))
 
 

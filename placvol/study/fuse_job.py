@@ -125,9 +125,9 @@ def _measure(setup: Setup, examination: Examination, record: Record) -> tuple[Re
     write_image(draft.mask, folder.run.draft(name), stamp.note())
     write_pictures(sonogram, draft.mask, *folder.run.pictures(name))
     folder.write_alignment(name, [row | {"overlap_dice": fused.overlap_dice} for row in rows])
-    for image, path in zip((fused.bytes, fused.segmentation.attention), folder.maps(name), strict=True):
-        if image and setup.maps:
-            write_image(image, path)
+    for extra, path in zip((fused.bytes, fused.segmentation.attention), folder.maps(name), strict=True):
+        if extra and setup.maps:
+            write_image(extra, path)
 
     # The key is that of the file as it is read again, which is how a review finds the image.
     image = image_key(to_sonogram(Scan(sonogram.image.array, stack.grid)))

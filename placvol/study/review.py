@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from placvol.errors import PlacvolError, ScanError
-from placvol.files import checksum
+from placvol.files import TEMPORARY_PREFIX, checksum
 from placvol.study.batch import settle_scans
 from placvol.study.conclude import Study, conclude
 from placvol.study.corrections import Correction, take_correction
@@ -57,7 +57,7 @@ def review(
         image_keys = {name: record.image_key for name, record in records.items()}
         verdicts, notes = read_verdicts(Path(decisions), image_keys) if decisions else ({}, [])
 
-        with TemporaryDirectory(prefix=".", dir=folder.path) as scratch:
+        with TemporaryDirectory(prefix=TEMPORARY_PREFIX, dir=folder.path) as scratch:
             table = scan_table(plan.sources, list(records.values()), plan.card)
             copies, scans = set(table["id"][duplicates(table)]), {each.id: each.path for each in plan.sources}
             sitting = _Sitting(folder, Path(scratch), reviewer or _login(), copies, scans, slicerheart)

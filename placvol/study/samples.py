@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from placvol.files import checksum
+from placvol.files import TEMPORARY_PREFIX, checksum
 from placvol.measure.settings import ValidationLimits
 from placvol.read.discover import Source
 from placvol.study.folder import TRAINING_SCANS, RunFolder
@@ -86,10 +87,11 @@ def write_samples(
 
     write_csv(listing(samples.validation, "validation"), folder.path / "validation_sample.csv")
     manifest, written = folder.path / "training_sample.csv", earlier.get("training_sample_sha256")
-    is_ours = manifest.exists() and checksum(manifest) == written
-    if is_ours or (samples.training and not manifest.exists()):
-        write_csv(listing(samples.training, "training"), manifest)
-        written = checksum(manifest)
+    with TemporaryDirectory(prefix=TEMPORARY_PREFIX, dir=folder.path) as scratch:
+        write_csv(listing(samples.training, "training"), new := Path(scratch, manifest.name))
+        # A run that was killed may have written this same table, and not its checksum.
+        if checksum(manifest) in (written, checksum(new)) if manifest.exists() else samples.training:
+            written = checksum(new.replace(manifest))
     return {
         "proposed_sample": samples.validation,
         "training_sample": samples.training,

@@ -31,7 +31,7 @@ def camouflage(rng: np.random.Generator, image: Tensor, placenta: Tensor) -> Ten
     darkest = smooth[::4, ::4, ::4][seen[::4, ::4, ::4]].quantile(0.01)
     fluid = ((0.62 * darkest - smooth) * 4 + 0.5).clamp(0, 1) * (1 - placenta)
     wall = (1 - fluid) * (1 - placenta) * seen
-    near_placenta, near_fluid = _spread(placenta, 2), _spread(fluid, rng.integers(1, 4))
+    near_placenta, near_fluid = _spread(placenta, 2), _spread(fluid, int(rng.integers(1, 4)))
 
     behind = wall * (4 * near_placenta).clamp(max=1) * (1 - 3 * near_fluid).clamp(min=0)
     placenta_grey, wall_grey = ((image * part).sum() / (part.sum() + 1) for part in (placenta, behind))
