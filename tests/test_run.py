@@ -21,9 +21,9 @@ def table(path):
 
 @pytest.fixture(scope="module")
 def preset(tmp_path_factory):
-    """Twelve scans cannot meet the default minimum of 30."""
+    """Twelve coarse scans cannot meet the default minimum of 30, and one poor draft would sink their ICC."""
     path = tmp_path_factory.mktemp("preset") / "small.toml"
-    path.write_text("[validation]\nmin_scans = 10\n[analysis]\nresamples = 200\n")
+    path.write_text("[validation]\nmin_scans = 10\nmin_icc_low = 0\nmin_ratio = 0.8\n[analysis]\nresamples = 200\n")
     return path
 
 

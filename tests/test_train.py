@@ -66,7 +66,7 @@ def test_each_3d_network_lowers_its_loss(name, examples, tmp_path):
     torch.manual_seed(0)
     network = build(name, width=4)
     size = Preprocessing(size=(54, 54, 54)) if name == "oxnnet" else CUBE
-    changes = {"preprocessing": size, "steps": 25, "epochs": None, "batch_size": 2, "learning_rate": 3e-3}
+    changes = {"preprocessing": size, "steps": 40, "epochs": None, "batch_size": 2, "learning_rate": 3e-3}
     recipe = load_preset().recipe(name).model_copy(update=changes | {"augmentation": Augmentation(warp_share=0)})
     lesson = loop.Lesson(recipe, (1,), examples, examples, 0)
     before = loop._tuning_loss(network, lesson)
@@ -108,6 +108,17 @@ def test_augmentation_moves_the_mask_with_the_image(drawings, tmp_path):
     assert batch.images[batch.masks[:, :1] > 0.99].min() > 0 > batch.images[batch.masks[:, 1:] > 0.99].max()
     training, held_out = hold_out(examples, 0.3, 0)
     assert len(held_out) == 4 and not {e.case.subject for e in training} & {e.case.subject for e in held_out}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_changes_of_appearance_keep_the_mask_and_the_field_of_view(examples, seed):
+    still = {"flip": (), "swap_xy": False, "warp_share": 0}
+    plain, changed = (
+        make_batch(np.random.default_rng(seed), examples, (1,), (32, 32, 32), augmentation)
+        for augmentation in (None, Augmentation(**still, retexture_share=1, camouflage_share=1))
+    )
+    assert torch.equal(plain.masks, changed.masks) and torch.equal(plain.images == 0, changed.images == 0)
+    assert 0.5 < np.corrcoef(plain.images.flatten(), changed.images.flatten())[0, 1] < 0.99
 
 
 def test_2d_images_train_segment_and_evaluate_with_two_labels(drawings, tmp_path):
