@@ -45,7 +45,7 @@ with tempfile.TemporaryDirectory() as name:
 print(f"The second simulator, seed {seed}")
 print_accuracy(cohorts[0])
 print(f"Recalibrated on 30 references, it covers: {recalibrated_coverage(cohorts[0]):.0%}")
-print("Median Dice by shift:", {s: round(c["dice"].median(), 2) for s, c in zip(SHIFTS, cohorts[1:], strict=True)})
+print("Median Dice by shift:", {s: f"{c['dice'].median():.2f}" for s, c in zip(SHIFTS, cohorts[1:], strict=True)})
 every = pd.concat(cohorts)
 print_flags("Dice under 0.7, at any shift", every[every["dice"] < 0.7])
 print_flags("Dice over 0.85, at any shift", every[every["dice"] > 0.85])

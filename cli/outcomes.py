@@ -10,7 +10,11 @@ import click
 from .options import is_quiet
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from placvol.study.outcome import Outcome
+
+_FAILURES_SHOWN = 10
 
 
 def say(line: str, err: bool = False) -> None:
@@ -20,6 +24,18 @@ def say(line: str, err: bool = False) -> None:
     line = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)
     encoding = getattr(sys.stderr if err else sys.stdout, "encoding", None) or "utf-8"  # a log on Windows is not UTF-8
     click.echo(line.encode(encoding, "backslashreplace").decode(encoding), err=err)
+
+
+def tally(table: "pd.DataFrame", things: str, file: str, ignored: int) -> None:
+    """The first failures of a table of results, and how many rows have each status."""
+    failed = table[table["status"] == "failed"]
+    for row in failed.head(_FAILURES_SHOWN).itertuples():
+        say(f"{row.id} failed ({row.reason}): {row.message}", err=True)
+    if len(failed) > _FAILURES_SHOWN:
+        say(f"{len(failed) - _FAILURES_SHOWN} more failed; see {file}.", err=True)
+    counts = ", ".join(f"{count} {status}" for status, count in table["status"].value_counts().items())
+    simulated = f" The {things} are simulated." if table["simulated"].any() else ""
+    say(f"{things.capitalize()}: {len(table)} ({counts}). Other files ignored: {ignored}.{simulated}")
 
 
 def report(outcomes: Sequence["Outcome"], output: Path) -> None:

@@ -4,10 +4,8 @@ from typing import Any
 import click
 
 from . import options
-from .outcomes import say
+from .outcomes import say, tally
 from .progress import progress_bar
-
-_FAILURES_SHOWN = 10
 
 
 def _pixel_size(context: click.Context, option: click.Parameter, text: str | None) -> list[float] | None:
@@ -47,20 +45,13 @@ def pelvic_floor(images: tuple[Path, ...], output: Path, **settings: Any) -> Non
     with progress_bar() as progress:
         study = pelvic_floor(images, output, progress=progress, **settings)
     table = study.measurements
-    failed = table[table["status"] == "failed"]
     for warning in study.warnings:
         say(f"Warning: {warning}", err=True)
-    for row in failed.head(_FAILURES_SHOWN).itertuples():
-        say(f"{row.id} failed ({row.reason}): {row.message}", err=True)
-    if len(failed) > _FAILURES_SHOWN:
-        say(f"{len(failed) - _FAILURES_SHOWN} more failed; see measurements.csv.", err=True)
-    counts = ", ".join(f"{count} {status}" for status, count in table["status"].value_counts().items())
-    simulated = " The images are simulated." if table["simulated"].any() else ""
-    say(f"Images: {len(table)} ({counts}). Other files ignored: {study.ignored_files}.{simulated}")
+    tally(table, "images", "measurements.csv", study.ignored_files)
     if study.validation:
         say(study.validation.summary)
     say(f"Report: {study.report}")
-    if len(failed) == len(table):
+    if (table["status"] == "failed").all():
         raise click.exceptions.Exit(1)
     if study.validation and not study.validation.criteria:
         say(f"Next: outline the images in {output / 'validation_sample.csv'}, and run again with --reference.")

@@ -4,13 +4,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from . import options
-from .outcomes import say
+from .outcomes import say, tally
 from .progress import progress_bar
 
 if TYPE_CHECKING:
     from placvol.study.run import Study
 
-_FAILURES_SHOWN = 10
 _INTERRUPTED = 130  # as shells report Ctrl-C
 
 
@@ -63,14 +62,7 @@ def _warn(text: str) -> None:
 def summarise(study: "Study") -> None:
     """Exits with status 1 if no scan gave a volume."""
     volumes, analysis = study.volumes, study.analysis
-    failed = volumes[volumes["status"] == "failed"]
-    for row in failed.head(_FAILURES_SHOWN).itertuples():
-        say(f"{row.id} failed ({row.reason}): {row.message}", err=True)
-    if len(failed) > _FAILURES_SHOWN:
-        say(f"{len(failed) - _FAILURES_SHOWN} more failed; see volumes.csv.", err=True)
-    counts = ", ".join(f"{count} {status}" for status, count in volumes["status"].value_counts().items())
-    simulated = " The scans are simulated." if volumes["simulated"].any() else ""
-    say(f"Scans: {len(volumes)} ({counts}). Other files ignored: {study.ignored_files}.{simulated}")
+    tally(volumes, "scans", "volumes.csv", study.ignored_files)
     say(study.validation.summary)
     if analysis and analysis.n:
         sga = "" if analysis.n_sga is None else f", {analysis.n_sga} with SGA"
@@ -82,5 +74,5 @@ def summarise(study: "Study") -> None:
         say("Next:")
         for step in study.next_step.splitlines():
             say(f"- {step}")
-    if len(failed) == len(volumes):
+    if (volumes["status"] == "failed").all():
         raise click.exceptions.Exit(1)

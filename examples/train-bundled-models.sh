@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The seeded recipe of the two bundled models. Each takes about an hour of one core, and resumes if stopped.
+# The seeded recipe of the two bundled models. Each takes under an hour of one core, and resumes if stopped.
 # Usage: examples/train-bundled-models.sh WORK_DIR     then copy each model's card and weights to placvol/models/
 set -euo pipefail
 work=${1:?Give a folder with 15 GB free.}
