@@ -24,11 +24,13 @@ REDUCED = {
     "learning_rate": 1e-3,
     "decay": [0.8],
 }
-STEPS = {"encnet": 800, "unet": 400, "tunet": 400, "mtunet": 500, "tmtunet": 500}
+STEPS = {"encnet": 600, "unet": 400, "tunet": 400, "mtunet": 500, "tmtunet": 500}
 
 
 def result(name: str, training: list, held_out: list, trained: bool = True, start_from: Path | None = None) -> str:
     length = {"steps": STEPS[name]} if trained else {"steps": 1, "learning_rate": 1e-12}
+    if name == "encnet":  # one label a scan is too faint a signal for batches of two
+        length |= {"batch_size": 8, "augmentation": {"warp_share": 0, "shade": 0, "retexture_share": 0}}
     settings = {"training": {"tuning": 0, "recipes": {name: REDUCED | length}}}
     preset = Preset.model_validate(settings | {"postprocess": load_preset("zimmer-2023").postprocess})
     model = folder / name
