@@ -8,7 +8,7 @@ demo: $(VENV)/.installed
 	$(VENV)/bin/placvol demo -o demo
 
 test: $(VENV)/.developer
-	$(VENV)/bin/pytest
+	OMP_NUM_THREADS=1 $(VENV)/bin/pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/.developer
 	$(VENV)/bin/ruff check .

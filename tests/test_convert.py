@@ -107,9 +107,8 @@ def test_normalisation_is_inside_the_field_of_view(tmp_path):
 
 def test_a_cartesian_export_keeps_its_volume(tmp_path):
     image = convert(tmp_path, stream(cartesian_records())).image
-    assert (image.array[image.array > 20] - 20).sum() / 180 * image.grid.voxel_ml == pytest.approx(
-        SPHERE.volume_ml, rel=0.01
-    )
+    inside = np.heaviside(image.array - (20 + 200) / 2, 0.5)  # many new voxels lie just halfway between two old ones
+    assert inside.sum() * image.grid.voxel_ml == pytest.approx(SPHERE.volume_ml, rel=0.01)
 
 
 def test_the_estimated_fan_includes_black_fluid_and_black_shadows(tmp_path):

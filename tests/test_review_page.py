@@ -105,7 +105,7 @@ def test_keys_decide_and_the_saved_table_applies(browser, study, finished):
     volumes = review(study, browser.downloads / "decisions.csv").study.volumes.set_index("id")
     assert volumes["status"].to_dict() == decided and set(volumes["reviewer"]) == {'Rater "A", first'}
     browser.open(study / "review.html")
-    assert " by Ana" in browser.text("state") and not browser.find("#save").is_enabled()
+    assert ' by Rater "A"' in browser.text("state") and not browser.find("#save").is_enabled()
     assert not browser.driver.get_log("browser")
 
 

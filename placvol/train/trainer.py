@@ -56,7 +56,7 @@ class Trainer:
 
         card = self._card(network, export(network, self.recipe.preprocessing.dimensions, folder))
         trained_on = self._trained_on(training, int(curve[-1]["step"]), parent)
-        card = card.model_copy(update={"trained_on": trained_on})
+        card = card.model_copy(update={"trained_on": trained_on, "interval_scale": parent and parent.interval_scale})
         write_card(card, folder)
         seen = set(trained_on.fingerprints)
         unseen = [example.case for example in held_out if example.fingerprint not in seen]
@@ -85,7 +85,7 @@ class Trainer:
 
     def _fit(self, name: str, network: Network, lesson: Lesson) -> list[dict[str, float]]:
         """A checkpoint is named by all that it depends on, so that only the same job resumes from it."""
-        data = [(each.fingerprint, each.mask_voxels, each.case.position) for each in lesson.training]
+        data = [(each.fingerprint, each.case.mask and each.mask_voxels, each.case.position) for each in lesson.training]
         start = self.start_from and read_card(self.start_from).weights
         job = repr((name, lesson.recipe, lesson.seed, lesson.labels, bool(lesson.seconds), start, data))
         checkpoint = self.scratch / f"{hashlib.sha256(job.encode()).hexdigest()[:16]}.pt"
@@ -129,7 +129,8 @@ def with_results(card: Card, rows: Sequence[Row], folder: Path) -> Card:
     """Write the held-out rows, and return the card with their summary."""
     if rows:
         write_csv(pd.DataFrame(rows), folder / "held_out.csv")
-    return card.model_copy(update={"held_out": summarise(rows), "interval_scale": interval_scale(rows)})
+    scale = interval_scale(rows) or card.interval_scale  # with too few scans, that of the model it started from
+    return card.model_copy(update={"held_out": summarise(rows), "interval_scale": scale})
 
 
 def write_card(card: Card, folder: Path) -> None:
