@@ -11,8 +11,9 @@ from pathlib import Path
 
 from baseline import PUBLISHED_FAN, published_inference
 
-from placvol.api import load_model, read_scan, simulate, to_sonogram
+from placvol.api import Image, load_model, read_scan, simulate, to_sonogram
 from placvol.evaluate.overlap import dice
+from placvol.measure.postprocess import postprocess
 from placvol.segment.preprocess import View
 from placvol.workers import usable_cores
 
@@ -47,7 +48,7 @@ with tempfile.TemporaryDirectory() as name:
 
     sonogram, oxnnet = to_sonogram(read_scan(scan)), load_model("looney-2018")
     started = time.perf_counter()
-    ours = oxnnet.segment(sonogram).mask.array
+    ours = oxnnet.segment(sonogram).mask
     oxnnet_s = time.perf_counter() - started
     view = View.of(sonogram, oxnnet.card.preprocessing)
     probability, tiles, baseline_s = published_inference(*view.network_input())
@@ -57,7 +58,7 @@ print(f"Baseline: {baseline_s:.1f} s a scan, for {tiles} tiles")
 for label, (count, (seconds, peak_gb)) in runs.items():
     each = seconds / count
     print(f"{label}: {each:.2f} s a scan, {baseline_s / each:.0f} times faster; largest process {peak_gb:.2f} GB")
-agreement = dice(ours, view.labels(probability[None], oxnnet.card.threshold))
-print(
-    f"looney-2018 inference: {oxnnet_s:.1f} s, {baseline_s / oxnnet_s:.1f} times faster; Dice {agreement:.4f} with it"
-)
+theirs = Image(view.labels(probability[None], oxnnet.card.threshold), ours.grid)
+raw, cleaned = dice(ours.array, theirs.array), dice(*(postprocess(mask).mask.array for mask in (ours, theirs)))
+print(f"looney-2018 inference: {oxnnet_s:.1f} s, {baseline_s / oxnnet_s:.1f} times faster")
+print(f"Its Dice with the baseline's tiling: {raw:.4f} raw, {cleaned:.4f} after postprocessing")
