@@ -1,10 +1,9 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
 import SimpleITK as sitk
 from scipy import ndimage
 
+from benchmarks.second_simulator import simulate
 from placvol.convert.sonogram import to_sonogram
 from placvol.errors import PlacvolError
 from placvol.image import bounding_box
@@ -13,10 +12,7 @@ from placvol.read.itk import read_mask
 from placvol.tables.read import read_table
 
 
-def test_masks_agree_with_the_manifest_and_the_images(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[1])
-    from benchmarks.second_simulator import simulate
-
+def test_masks_agree_with_the_manifest_and_the_images(tmp_path):
     plain, again, shifted = tmp_path / "plain", tmp_path / "again", tmp_path / "shifted"
     simulate(plain, 2, seed=3, jobs=1)
     simulate(again, 1, seed=3, jobs=1)

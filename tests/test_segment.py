@@ -11,11 +11,13 @@ import pytest
 import SimpleITK as sitk
 from kretz_files import cartesian_records, doubles, stream
 
+from benchmarks.baseline import published_inference
 from placvol.api import Image, PlacvolError, load_model, read_mask, write_image
 from placvol.evaluate.overlap import dice
 from placvol.files import checksum
 from placvol.measure.opening import open_sonogram
 from placvol.segment.card import Tiling, model_folder
+from placvol.segment.preprocess import View
 from placvol.segment.tiles import tiles
 from placvol.study.segment import segment
 
@@ -47,6 +49,16 @@ def test_tiles_reassemble_the_field_of_view_and_skip_the_rest(seed):
         assert all(side == 30 if tiling.fixed else side % 8 == tiling.offset for side in tile.image.shape)
         whole[tile.box] += tile.trim(tile.image[None, *[slice(lost, -lost or None)] * 3])[0]
     assert np.array_equal(whole[fov], image[fov])
+
+
+def test_oxnnet_equals_the_published_tiling_in_torch(sonogram):
+    box = slice(60, 150), slice(0, 100), slice(100, 150)
+    part = replace(sonogram, image=sonogram.image.crop(box), fov=sonogram.fov[box])
+    oxnnet = load_model("looney-2018")
+    view = View.of(part, oxnnet.card.preprocessing)
+    expected = view.enlarge(published_inference(*view.network_input())[0])
+    assert 0 < part.fov.mean() < 1 and expected.std() > 0.01
+    assert np.abs(oxnnet.segment(part, soft=True).probability.array - expected).max() < 0.01  # half-precision weights
 
 
 @pytest.mark.parametrize(("order", "flips"), [((2, 1, 0), (0, 0, 0)), ((0, 1, 2), (1, 0, 1)), ((1, 2, 0), (0, 1, 1))])

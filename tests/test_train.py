@@ -1,20 +1,26 @@
+from collections import Counter
+
 import numpy as np
+import onnxruntime
 import pandas as pd
 import PIL.Image
 import PIL.ImageDraw
 import pytest
 import torch
+from torch import nn
 
 from placvol.api import PlacvolError, Preset, evaluate, load_model, load_preset, segment, train
 from placvol.measure.opening import open_sonogram
 from placvol.segment.card import Preprocessing, model_folder, read_card
 from placvol.train import loop
+from placvol.train.appearance import widen_beam
 from placvol.train.batches import make_batch
 from placvol.train.examples import prepare_all
 from placvol.train.export import stored_weights
 from placvol.train.manifest import hold_out, read_manifest
 from placvol.train.networks.catalogue import build
 from placvol.train.optimiser import learning_rate
+from placvol.train.rewrite import quickened
 from placvol.train.settings import Augmentation, Recipe
 from placvol.workers import silent
 
@@ -115,10 +121,30 @@ def test_changes_of_appearance_keep_the_mask_and_the_field_of_view(examples, see
     still = {"flip": (), "swap_xy": False, "warp_share": 0}
     plain, changed = (
         make_batch(np.random.default_rng(seed), examples, (1,), (32, 32, 32), augmentation)
-        for augmentation in (None, Augmentation(**still, retexture_share=1, camouflage_share=1))
+        for augmentation in (None, Augmentation(**still, retexture_share=1, camouflage_share=1, wide_beam_share=1))
     )
     assert torch.equal(plain.masks, changed.masks) and torch.equal(plain.images == 0, changed.images == 0)
     assert 0.5 < np.corrcoef(plain.images.flatten(), changed.images.flatten())[0, 1] < 0.99
+
+
+def test_a_wide_beam_moves_an_edge_sideways_into_the_dark():
+    image = torch.full((9, 9, 9), -2.0)
+    image[3:6, 3:6, 3:6] = 1
+    widened = torch.stack([widen_beam(np.random.default_rng(seed), image) for seed in range(8)]).mean(0)
+    assert widened[4, 4, 2] > -1.25 and widened[2, 4, 4] == pytest.approx(-2)  # a blur of the greys stays under -1.25
+
+
+def test_rewriting_for_speed_changes_no_result_and_leaves_no_slow_step():
+    network = nn.Sequential(
+        nn.Conv3d(8, 8, 3), nn.PReLU(8), nn.Upsample(scale_factor=2.0), nn.Conv3d(8, 8, 3, padding=1, bias=False),
+        nn.PReLU(8, init=1.5), nn.Conv3d(8, 2, 3, stride=2),
+    ).eval()  # fmt: skip
+    image = torch.randn(1, 8, 6, 7, 8)
+    model = quickened(torch.onnx.export(network, (image,), input_names=["image"], verbose=False).model_proto)
+    steps = Counter(node.op_type for node in model.graph.node)
+    assert (steps["Conv"], steps["Max"], steps["PRelu"], steps["Concat"]) == (3 + 3 + 1, 1, 1, 1)
+    [found] = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"image": image.numpy()})
+    assert found == pytest.approx(network(image).detach().numpy(), abs=1e-5)
 
 
 def test_2d_images_train_segment_and_evaluate_with_two_labels(drawings, tmp_path):

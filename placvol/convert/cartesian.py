@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
+import scipy  # its slow ndimage then loads only for a Cartesian file
 
 from placvol.convert.interpolation import block_mean
 from placvol.image import bounding_box
@@ -43,7 +43,7 @@ def beam_direction(signal: np.ndarray) -> Turn:
     outlines = [cropped.any(axis=axis) for axis in range(3)]
     lopsided = np.zeros(3)
     for along, outline in enumerate(outlines):
-        outline = ndimage.binary_fill_holes(outline)
+        outline = scipy.ndimage.binary_fill_holes(outline)
         for place, axis in enumerate(other for other in range(3) if other != along):
             lopsided[axis] += (outline != np.flip(outline, place)).sum() / outline.sum() / 2
     depth = int(lopsided.argmax())
@@ -78,7 +78,7 @@ def estimate_field_of_view(signal: np.ndarray) -> np.ndarray:
         np.putmask(last, signal[z], z)
         np.putmask(first, signal[-1 - z], depth - 1 - z)
     # A black shadow cuts a notch in the far end, which is otherwise a dome.
-    dome = ndimage.grey_closing(last, size=max(columns.shape) // 6 | 1, mode="constant", cval=-1)
+    dome = scipy.ndimage.grey_closing(last, size=max(columns.shape) // 6 | 1, mode="constant", cval=-1)
     last = np.where(columns & (dome > last + 3), dome, last)
     planes = np.arange(depth, dtype=np.int16)[:, None, None]
     return (first <= planes) & (planes <= last)

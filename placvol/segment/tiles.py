@@ -33,17 +33,19 @@ def tiles(image: np.ndarray, fov: np.ndarray, tiling: Tiling) -> Iterator[Tile]:
         return
     for box in itertools.product(*(_spans(side, tiling) for side in image.shape)):
         if inside := bounding_box(fov[box]):
-            # Starts stay on the lattice of the strided convolutions, so that neighbours agree.
+            # Starts stay on the lattice of the strided convolutions, so that trimming changes nothing.
             pairs = zip(box, inside, strict=True)
             tight = [slice(a.start + b.start - b.start % tiling.multiple, a.start + b.stop) for a, b in pairs]
             yield _cut(image, tuple(tight), tiling.margin, tiling)
 
 
 def _spans(length: int, tiling: Tiling) -> list[slice]:
-    room = tiling.tile - 2 * tiling.margin
-    room = room - room % tiling.multiple or room
-    even = length / math.ceil(length / room)
-    step = min(math.ceil(even / tiling.multiple) * tiling.multiple, room)
+    step = tiling.tile - 2 * tiling.margin
+    # Valid convolutions keep their published stride, since their answer shifts a little with a tile's place.
+    if not tiling.offset:
+        room = step - step % tiling.multiple or step
+        even = length / math.ceil(length / room)
+        step = min(math.ceil(even / tiling.multiple) * tiling.multiple, room)
     return [slice(start, min(start + step, length)) for start in range(0, length, step)]
 
 

@@ -53,8 +53,15 @@ def camouflage(rng: np.random.Generator, image: Tensor, placenta: Tensor) -> Ten
     return changed.lerp(_blurred(changed.clamp(max=4).mul(2).exp()).log() / 2, rng.random() ** 2)
 
 
-def _blurred(image: Tensor) -> Tensor:
-    for axis in range(image.ndim):
+def widen_beam(rng: np.random.Generator, image: Tensor) -> Tensor:
+    """Blur across the beams, before log compression, so that an edge seems to move into the dark side."""
+    slope = rng.uniform(1.2, 3)
+    across = [axis for axis in range(1, image.ndim) for _ in range(rng.integers(3))]
+    return _blurred(image.clamp(-4, 4).mul(slope).exp(), across).log() / slope
+
+
+def _blurred(image: Tensor, axes: list[int] | None = None) -> Tensor:
+    for axis in range(image.ndim) if axes is None else axes:
         image = (image.roll(1, axis) + 2 * image + image.roll(-1, axis)) / 4
     return image
 

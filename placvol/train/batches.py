@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from placvol.segment.card import POSITIONS
-from placvol.train.appearance import camouflage, retexture, shade
+from placvol.train.appearance import camouflage, retexture, shade, widen_beam
 from placvol.train.examples import Example
 from placvol.train.settings import Augmentation
 
@@ -77,6 +77,8 @@ def _augment(rng: np.random.Generator, crop: Tensor, settings: Augmentation) -> 
     image = crop[0]
     if settings.camouflage_share and rng.random() < settings.camouflage_share and dimensions == 3:
         image = camouflage(rng, image, crop[1])
+    if settings.wide_beam_share and rng.random() < settings.wide_beam_share:
+        image = widen_beam(rng, image)
     image = shade(rng, image, settings.shade)
     if rng.random() < settings.retexture_share:
         image = retexture(rng, image)

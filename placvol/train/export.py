@@ -18,6 +18,7 @@ from placvol.errors import PlacvolError
 from placvol.files import checksum, replacing
 from placvol.segment.engine import load_stage
 from placvol.train.networks.blocks import Network
+from placvol.train.rewrite import quickened
 
 TORCH_WEIGHTS = "weights.npz"
 
@@ -91,7 +92,7 @@ def _write(stage: nn.Module, inputs: dict[str, Tensor], outputs: list[str], path
             verbose=False,
         )
     assert program is not None
-    model = program.model_proto
+    model = quickened(program.model_proto)
     graph = model.graph
     parts: list[Any] = [model, graph, *graph.node, *graph.initializer, *graph.input, *graph.output]
     for part in parts:

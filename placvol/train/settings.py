@@ -25,6 +25,7 @@ class Augmentation(Settings):
     retexture_share: float = Field(default=0.6, ge=0, le=1)  # of crops given other blur, noise and blotches
     camouflage_share: float = Field(default=0, ge=0, le=1)  # of 3D crops whose placenta is made harder to tell
     camouflage_after: float = Field(default=0, ge=0, le=1)  # a share of the schedule, to learn plain cases first
+    wide_beam_share: float = Field(default=0, ge=0, le=1)  # of crops whose bright tissue is spread sideways
 
     def at(self, done: float) -> "Augmentation":
         return self if done >= self.camouflage_after else self.model_copy(update={"camouflage_share": 0})

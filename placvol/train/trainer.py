@@ -94,7 +94,7 @@ class Trainer:
     def _card(self, network: Network, weights: dict[str, str]) -> Card:
         size = self.recipe.preprocessing.size
         if network.margin:
-            tiling = Tiling(tile=166, multiple=network.size_multiple, offset=network.size_offset, margin=network.margin)
+            tiling = Tiling(tile=86, multiple=network.size_multiple, offset=network.size_offset, margin=network.margin)
         else:
             tile = max(size) if size else 208
             tiling = Tiling(tile=tile, multiple=network.size_multiple, margin=0 if size else 32)
@@ -115,13 +115,15 @@ class Trainer:
         before = parent.trained_on if parent else TrainedOn()
         ages = [*(before.ga_days or ()), *(each.case.ga_days for each in training if each.case.ga_days)]
         recipe = self.recipe.model_dump(mode="json") | {"steps": steps, "seed": self.preset.training.seed}
+        seen = set(before.fingerprints)
+        new = [each for each in training if each.fingerprint not in seen]
         return TrainedOn(
-            scans=before.scans + len(training),
-            simulated_scans=before.simulated_scans + sum(each.simulated for each in training),
+            scans=before.scans + len(new),
+            simulated_scans=before.simulated_scans + sum(each.simulated for each in new),
             ga_days=(min(ages), max(ages)) if ages else None,
             recipe=recipe | ({"started_from": parent.identity()} if parent else {}),
             appearances=(*before.appearances, Appearance.of([each.traits for each in training])),
-            fingerprints=tuple(sorted({*before.fingerprints, *(each.fingerprint for each in training)})),
+            fingerprints=tuple(sorted(seen | {each.fingerprint for each in new})),
         )
 
 
