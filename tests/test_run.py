@@ -80,6 +80,7 @@ def test_references_validate_the_study_and_the_next_one(cohort, study, preset, t
     placvol("measure", study / "masks", "-o", tmp_path / "again.csv")
     columns = ["status", "reason", "volume_ml"]
     pd.testing.assert_frame_equal(table(tmp_path / "again.csv")[columns], table(study / "volumes.csv")[columns])
+    assert "is an input" in placvol("measure", study / "masks", "-o", study / "volumes.csv", status=1)
 
     (tmp_path / "other.vol").write_bytes(base_file())
     later = run([cohort / "scans/sim0001.vol", tmp_path / "other.vol"], tmp_path / "later", validated_by=study)
@@ -107,6 +108,12 @@ def test_the_drafts_cannot_be_their_own_references(cohort, study, drafts, preset
 def test_a_table_of_volumes_validates_only_at_the_same_scale(cohort, study, preset, tmp_path, scale, passes):
     (table(cohort / "manifest.csv")[["volume_ml"]] * scale).to_csv(tmp_path / "vocal.csv")
     assert run(cohort / "scans", study, reference=tmp_path / "vocal.csv", pipeline=preset).validation.passed == passes
+
+
+def test_a_scan_cannot_have_one_volume_by_its_id_and_another_by_its_woman(cohort, tmp_path):
+    (tmp_path / "vocal.csv").write_text("id,volume_ml\nsim0001,50\n0001,60\n")
+    with pytest.raises(PlacvolError, match="several volumes for sim0001"):
+        run(cohort / "scans", tmp_path / "study", reference=tmp_path / "vocal.csv", subject_from=r"sim(\d+)")
 
 
 def test_references_recalibrate_the_interval_here_and_in_the_next_study(cohort, study, tmp_path, monkeypatch):

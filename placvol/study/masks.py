@@ -16,7 +16,7 @@ from placvol.preset import Preset, load_preset
 from placvol.read.discover import find_masks
 from placvol.read.itk import read_mask, write_image
 from placvol.study.folder import RunFolder
-from placvol.study.outcome import Outcome, is_collection, on_each, on_file, write_outcomes
+from placvol.study.outcome import Outcome, is_collection, on_each, on_file, refuse_inputs, write_outcomes
 from placvol.workers import Progress, silent
 
 
@@ -56,14 +56,16 @@ def measure(
     progress: Progress = silent,
 ) -> list[Outcome]:
     """Write a table of the volume and status of each mask."""
-    sources = find_masks(as_paths(masks), exclude=_not_masks(as_paths(masks)))
+    given, output = as_paths(masks), Path(output)
+    sources, run = find_masks(given, exclude=_not_masks(given)), RunFolder(output.parent)
+    refuse_inputs([*given, *sources.values(), *[run.volumes] * run.journal.exists()], [output])
     outcomes = on_each(_measure, sources, [], "", jobs, progress)
     verdicts = _verdicts_of_runs(list(sources.values()))
     for index, (outcome, path) in enumerate(zip(outcomes, sources.values(), strict=True)):
         verdict = verdicts.get(path)
         if verdict and outcome.status and verdict["volume_ml"] == outcome.volume_ml:
             outcomes[index] = replace(outcome, status=verdict["status"], reason=verdict["reason"])
-    write_outcomes(outcomes, Path(output))
+    write_outcomes(outcomes, output)
     return outcomes
 
 

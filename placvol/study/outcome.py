@@ -48,7 +48,7 @@ def is_collection(path: Path) -> bool:
 
 def on_file(stage: Stage, source: Path, *targets: Path | None) -> list[Outcome]:
     """A fault of the file is raised."""
-    _refuse_inputs([source], targets)
+    refuse_inputs([source], targets)
     return [replace(stage(source, *targets), id=source.name)]
 
 
@@ -62,7 +62,7 @@ def on_each(
 ) -> list[Outcome]:
     """A fault of one file becomes its outcome. Each writes `id` + `extension` in each of `folders`."""
     tasks = [(path, *(folder and folder / (name + extension) for folder in folders)) for name, path in sources.items()]
-    _refuse_inputs(list(sources.values()), [target for _, *targets in tasks for target in targets])
+    refuse_inputs(list(sources.values()), [target for _, *targets in tasks for target in targets])
     for folder in filter(None, folders):
         _claim(folder, [folder / (name + extension) for name in sources])
 
@@ -94,7 +94,7 @@ def _accounted(stage: Stage, paths: tuple[Path | None, ...]) -> Outcome:
         return Outcome(status="failed", reason=error.code, message=str(error))
 
 
-def _refuse_inputs(sources: Sequence[Path], targets: Sequence[Path | None]) -> None:
+def refuse_inputs(sources: Sequence[Path], targets: Sequence[Path | None]) -> None:
     taken = {source.resolve() for source in sources}
     for target in filter(None, targets):
         if target.resolve() in taken:

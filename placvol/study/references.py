@@ -1,5 +1,6 @@
 """A study's references, paired with its scans; or another study's validation, carried over."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -39,12 +40,12 @@ def read_references(path: Path, sources: Sequence[Source], folder: RunFolder, pr
         given, references = list(masks), References(masks={name: masks[name] for name in ids & masks.keys()})
     else:
         table = read_volumes(path, preset.clinical).dropna(subset="volume_ml")
-        if (repeated := table["id"][table["id"].duplicated()]).any():
-            raise PlacvolError(f"{path} has several volumes for {listed(repeated.unique())}. Keep one for each scan.")
         # A table typed by hand names the woman, which will do where she has one scan.
         subjects = pd.Series({source.id: source.subject for source in sources}).drop_duplicates(keep=False)
         scan_of = {subject: name for name, subject in subjects.items()} | {name: name for name in ids}
         given = [scan_of.get(name, name) for name in table["id"]]
+        if repeated := [name for name, count in Counter(given).items() if count > 1]:
+            raise PlacvolError(f"{path} has several volumes for {listed(repeated)}. Keep one for each scan.")
         volumes = zip(given, table["volume_ml"], strict=True)
         references = References(volumes={name: Comparison(ml) for name, ml in volumes if name in ids})
     if ids.isdisjoint(given):
