@@ -14,12 +14,13 @@ from markupsafe import Markup
 from placvol.cohort.settings import AnalysisSettings
 from placvol.errors import PlacvolError
 from placvol.preset import load_preset
+from placvol.report.folder import clear_analysis
 from placvol.report.page import Section
-from placvol.study.analyse import analyse, clear_analysis, preflight
+from placvol.study.analyse import analyse, dry_run, preflight
 from placvol_cli.main import main
 
 SITE = "=<b>$x^$</b>"
-PRESET = '[analysis]\nresamples = 100\npredictors = ["age"]\ncurves = ["local.csv"]\n'
+PRESET = '[analysis]\nresamples = 100\nfalse_positive_rates = [0.025]\npredictors = ["age"]\ncurves = ["local.csv"]\n'
 
 
 def write_study(folder, n=30, status="ok", reason="", **volume_columns):
@@ -98,6 +99,21 @@ def test_the_report_stands_alone_and_users_text_stays_text(full):
     assert embedded == {path.read_bytes() for path in full.glob("figures/*.svg")}
     assert SITE in "".join(ElementTree.parse(full / "figures/drift.svg").getroot().itertext())
     assert not any(str(full.parent).encode() in data for data in contents(full).values())
+
+
+def test_a_false_positive_rate_is_shown_as_it_was_set(full):
+    page = (full / "report.html").read_text(encoding="utf-8")
+    assert "at most 2.5% false positives" in page and ">2.5%<" in page
+
+
+def test_the_comparison_table_has_its_own_settings(tmp_path):
+    volumes, clinical = write_study(tmp_path)
+    manual, preset = tmp_path / "manual.csv", tmp_path / "study.toml"
+    manual.write_text(manual.read_text().replace("volume_ml", "VOCAL"))
+    with pytest.raises(PlacvolError, match=r"under \[clinical.comparison\]"):
+        dry_run(volumes, clinical, compare=manual)
+    preset.write_text('[clinical.comparison]\ncolumns = { volume_ml = "VOCAL" }')
+    assert dry_run(volumes, clinical, compare=manual, pipeline=preset)[1] == []
 
 
 def test_a_rerun_gives_the_same_bytes(full):

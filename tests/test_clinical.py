@@ -143,7 +143,19 @@ def test_doubts_are_noted(clinical):
     assert noted(clinical(BIRTHS.replace("2700", "270")), "extreme")
     assert noted(clinical("id,sga,birthweight_centile\na,1,50"), "differ in row 2")
     assert noted(clinical("id,risk___1\na,0", ["risk___1"]), "checkbox")
-    assert clinical("id,ga,sga\na,12+3,1").notes == ()
+    assert noted(clinical("id,ga,crl_mm\na,12+3,60\nb,15+3,60"), "that CRL gives in row 3.")
+    assert noted(clinical(table_of("cigarettes", "none", 5, 10), ["cigarettes"]), "codes.cigarettes")
+    assert clinical("id,ga,crl_mm,sga\na,12+3,60,1").notes == ()
+
+
+def test_a_missing_code_that_could_be_a_value_is_noted(clinical):
+    result = clinical("id,ga_days,sga\na,80,88\nb,88,0\nc,95,1", missing=[88])
+    assert len(result.notes) == 1 and noted(result, "88 in column ga_days, row 3")
+
+
+def test_the_remedies_for_none_and_for_empty_cells(clinical):
+    table = clinical("id,sga,x\n1,1,None\n2,,5", ["x"], codes={"sga": {"": "no"}, "x": {"none": 0}}).table
+    assert_array_equal(table[["sga", "x"]], [[1, 0], [0, 5]])
 
 
 def test_whole_weeks(clinical):
@@ -206,6 +218,11 @@ def test_label_and_summary_rows_are_skipped(clinical):
     assert list(clinical("id,ga\nAnn,12+3\nMax,12+4").table["id"]) == ["Ann", "Max"]
     with pytest.raises(PlacvolError, match="pending"):
         clinical("id,ga_days\nP1,pending\nP2,87")
+
+
+def test_summaries_are_never_women(clinical):
+    text = table_of("ga_days", 80, 90, 85).replace("w2", "Subtotal\t170\nw2") + "Mean GA\t85\nN\t3\n"
+    assert list(clinical(text).table["ga_days"]) == [80, 90, 85]
 
 
 def test_redcap_events_are_merged(clinical):
@@ -292,6 +309,12 @@ def test_our_own_volumes_ignore_the_clinical_tables_settings(volumes):
 def test_volumes_have_their_own_map(volumes):
     table = volumes("No,PV\na,-1\nb,5", volumes={"columns": {"id": "No", "volume_ml": "PV"}, "missing": [-1]})
     assert_array_equal(table["volume_ml"], [NAN, 5])
+
+
+def test_the_dates_of_repeated_scans_are_read_like_any_others(volumes):
+    written = {"columns": {"scan_date": "Seen"}, "date_order": "dmy"}
+    table = volumes("id,volume_ml,Seen\na,5,01/03/2024\na,6,2024-02-20 09:30\nb,7,NA", volumes=written)
+    assert list(table["scan_date"]) == ["2024-03-01", "2024-02-20 09:30", ""]
 
 
 def test_volume_problems(volumes):

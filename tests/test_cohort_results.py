@@ -123,6 +123,8 @@ def test_every_scan_is_counted_once_and_in_order():
     assert flow.excluded_against_analysed(cohort).p[0] == approx(stats.fisher_exact([[8, 164], [1, 24]]).pvalue)
     provisional = cohort_of(volumes, women, provisional=True)
     assert list(provisional.scans.exclusion[2:4]) == ["review: cut_by_fov", ""]
+    groups = set(flow.by_reason(provisional, provisional=True).group)
+    assert "cut_by_fov" in groups and "model_not_validated" not in groups
 
 
 def repeated(**columns):
@@ -249,6 +251,41 @@ def test_too_little_data_gives_what_is_possible_and_says_why(n, sga, part, why):
     assert why in results.omitted[part] and len(results.cohort.analysed) == n
     assert "table1" in results.tables and results.tables["centiles"].empty == (n == 3)
     assert warned(results, "whatever their outcome") == (sga == 1)
+
+
+def test_only_the_same_scan_is_compared_and_the_unpaired_are_named():
+    volumes, women = study(30)
+    first = volumes.assign(subject=volumes.id, id=volumes.id + "_1")
+    second = volumes.assign(subject=volumes.id, id=volumes.id + "_2", volume_ml=2 * volumes.volume_ml)
+    both, some = pd.concat([first, second]), pd.concat([second[:4], first[4:]])
+    for main, other in (both, some), (some, both):
+        results = results_of(main, women, comparison=other.replace("P29", "p29"), repeats="first")
+        pairs = results.tables["comparison_pairs"]
+        assert len(pairs) == 25 and (pairs.volume_ml == pairs.comparison_volume_ml).all()
+        for words in "another of her scans (4): P0, P1", "clinical table (1): p29", "comparison volume (1): P29":
+            assert warned(results, words)
+
+
+def test_warnings_name_the_cause():
+    volumes, women = study(42)
+    assert warned(results_of(volumes, women.assign(ga_days=women.ga_days + 180)), "not at birth")
+    assert "codes.sga" in results_of(volumes, women.replace({"sga": {0: np.nan}})).omitted["roc"]
+    women["smoker"] = np.resize(["no", "yes"], 42)
+    women.loc[3, "smoker"], women.loc[11, "ga_days"] = "ex", 120  # both are cases
+    results = results_of(volumes, women, mom_covariates=("smoker",))
+    assert warned(results, "smoker of no or yes, so there is no MoM for ex (ID P3).")
+    assert warned(results, "ga_days of 77 to 97, so there is no MoM for 120 (ID P11).")
+    assert not warned(results, "not at birth")
+
+
+def test_a_measure_can_be_empty_or_a_covariate():
+    volumes, women = study(42)
+    table = results_of(volumes, women, describe=("crl_mm",)).tables["table1"]
+    assert table.set_index("characteristic").missing["crl_mm"] == 42
+    women["crl_mm"] = 45.0 + np.arange(42) % 13
+    assert results_of(volumes, women, mom_covariates=("crl_mm",)).cohort.model.columns == ["ga_days", "crl_mm"]
+    with pytest.raises(ValueError, match="already a function of ga_days"):
+        AnalysisSettings(mom_covariates=("ga_days",))
 
 
 def test_wild_values_are_named():

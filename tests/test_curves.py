@@ -43,7 +43,7 @@ def test_bundled_curves_rise_within_their_range_and_end_there():
         volumes, (low, high) = curve.volume_ml(days), curve.valid_range
         inside = (days >= low) & (days <= high)
         assert (np.isfinite(volumes) == inside).all() and (np.diff(volumes[inside]) > 0).all()
-        assert curve.by == "ga_days" and curve.modality and "Supplied" not in curve.citation
+        assert curve.by == "ga_days" and "Supplied" not in curve.citation
 
 
 def test_own_equation(own):

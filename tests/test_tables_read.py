@@ -62,6 +62,11 @@ def test_names_under_a_row_of_labels_are_the_header(saved):
     assert list(read_table(saved("ID,Gestation\nid,ga\n1,12+3\n"), ["id"], ["ga"])) == ["id", "ga"]
 
 
+def test_a_table_above_a_fuller_one_is_not_lost(saved):
+    with pytest.raises(PlacvolError, match="different headers in rows 1 and 4"):
+        read_table(saved("id,ga\na,87\n\nid,ga,site\nb,88,North\n"), ["id"], ["ga", "site"])
+
+
 def test_one_column_is_not_split(saved):
     assert list(read_table(saved("image\nSmith, A.vol\n"), ["image"])["image"]) == ["Smith, A.vol"]
 
@@ -76,7 +81,7 @@ def test_one_column_is_not_split(saved):
         ('id,v\na,"1\nb,2\n', "t.csv", "row 2: a quotation mark"),
         ("id,v,V\na,1,2\n", "t.csv", "two different columns named v"),
         ("id\nZoë".encode("cp1252"), "t.csv", "not utf-8.*`encoding`"),
-        ("id\na".encode("utf-16-le"), "t.csv", "not utf-8"),
+        ("id\na".encode("utf-16"), "t.csv", "not utf-8"),
         ("id\na", "t.xlsx", "cannot be opened as a workbook"),
         ("id\na", "t.sav", "cannot be read"),
         ("id\na", "t.dta", "cannot be read"),
@@ -230,6 +235,13 @@ def test_dates_in_any_form(form):
 
 def test_excel_serials_and_missing_dates():
     assert list(dates("45323", "NA")) == [pd.Timestamp("2024-02-01"), pd.NaT]
+
+
+def test_dates_that_a_spreadsheet_half_converted_are_refused():
+    converted = ["2024-03-01", "2024-08-01", "2024-05-02"]  # typed as 03/01, 08/01 and 05/02
+    with pytest.raises(PlacvolError, match="(?s)3 problems.*swapped day and month"):
+        dates(*converted, "25/01/2024", order="dmy")
+    assert dates(*converted, "2024-01-20", "25/01/2024")[2] == pd.Timestamp("2024-03-01")
 
 
 def test_date_order_is_never_guessed():

@@ -8,9 +8,10 @@ import pandas as pd
 from placvol.clinical.records import Records
 from placvol.tables.numbers import is_missing, is_number
 
-_SGA = dict.fromkeys(["1", "yes", "y", "true", "t", "sga", "checked"], 1.0) | dict.fromkeys(
-    ["0", "no", "n", "false", "f", "aga", "lga", "non-sga", "not sga", "no sga", "unchecked"], 0.0
+YES_NO = dict.fromkeys(["1", "yes", "y", "true", "t", "checked"], 1.0) | dict.fromkeys(
+    ["0", "no", "n", "false", "f", "unchecked"], 0.0
 )
+_SGA = YES_NO | {"sga": 1.0} | dict.fromkeys(["aga", "lga", "non-sga", "not sga", "no sga"], 0.0)
 _MALE = (
     dict.fromkeys(["male", "m", "boy"], 1.0)
     | dict.fromkeys(["female", "f", "girl"], 0.0)
@@ -54,6 +55,10 @@ def covariate(records: Records, name: str) -> pd.Series:
         # "None" is an answer to a question about treatment or smoking.
         answers = [text for text in counts.index if text in filled or text.casefold() == "none"]
         return _one_spelling(cells.where(cells.isin(answers)))
+    if any(text.casefold() == "none" for text in counts.index):
+        records.notes.append(
+            f'"None" in column {cells.name} is read as missing. If it means 0, declare `codes.{name} = {{none = 0}}`.'
+        )
     values = records.numbers(name)
     if records.has_limits(name):
         return records.plausible(values, name, cells)

@@ -15,7 +15,7 @@ from placvol.clinical.records import Records
 from placvol.clinical.settings import TableSettings
 from placvol.clinical.standards import DATA, within
 from placvol.errors import PlacvolError
-from placvol.settings import Settings
+from placvol.settings import Settings, explain
 from placvol.tables.numbers import is_missing
 from placvol.tables.read import column_name
 
@@ -58,7 +58,6 @@ class Curve(Settings):
     name: str = Field(pattern=r"^\w+$")
     label: str
     citation: str
-    modality: str = ""
     x_unit: Literal["weeks", "days", "crl_mm"]
     valid: tuple[float, float]
     equation: Equation | None = None
@@ -132,8 +131,7 @@ def load_curve(name_or_path: str | Path) -> Curve:
             return Curve.model_validate(defaults | tomllib.loads(path.read_text(encoding="utf-8-sig")))
         return Curve.model_validate(defaults | _read_centile_table(path))
     except ValidationError as error:
-        causes = (f"{'.'.join(map(str, each['loc'])) or 'curve'}: {each['msg']}" for each in error.errors())
-        raise PlacvolError(f"{path} is not a usable curve. Correct {'; '.join(causes)}.") from error
+        raise PlacvolError(f"{path} is not a usable curve. Correct {explain(error)}.") from error
     except (OSError, ValueError) as error:
         raise PlacvolError(f"{path} cannot be read as a curve: {error}. Correct the file.") from error
 

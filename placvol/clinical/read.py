@@ -25,6 +25,8 @@ _OTHERS = ("ga", "ga_weeks", "birth_ga", "birth_ga_weeks", "sex", "fetuses")
 _UNDERSTOOD = (*NUMBERS, *GROUPS, *_DATES, *_EVENTS, *_OTHERS)
 _GRAMS = {"g": 1.0, "kg": 1000.0, "lb": 453.59237, "oz": 28.349523125}
 _DAYS_AT_DUE_DATE = 280
+# Twice the difference at which a first-trimester pregnancy is redated.
+_MOST_DAYS_FROM_CRL = 14
 
 
 @dataclass(frozen=True)
@@ -181,9 +183,15 @@ def _complete_ga(women: pd.DataFrame, records: Records, settings: ClinicalSettin
                 f"{settings.whole_weeks_add_days} of the week. Completed weeks are 3 days short on average, "
                 "which shifts MoMs and centiles: see `whole_weeks_add_days`."
             )
+    dating = load_dating(settings.dating)
+    by_crl = dating.ga_days(women["crl_mm"].to_numpy())
+    if (apart := (women["ga_days"] - by_crl).abs() > _MOST_DAYS_FROM_CRL).any():
+        records.notes.append(
+            f"GA at the scan is over {_MOST_DAYS_FROM_CRL} days from the GA that CRL gives in row "
+            f"{listed(women.index[apart], 10)}. It is analysed as given: check both, or see `ga_from`."
+        )
     if ga_from == "crl":
-        dating = load_dating(settings.dating)
-        women["ga_days"] = dating.ga_days(women["crl_mm"].to_numpy())
+        women["ga_days"] = by_crl
         if (outside := women["crl_mm"].notna() & women["ga_days"].isna()).any():
             low, high = dating.valid_crl_mm
             records.notes.append(

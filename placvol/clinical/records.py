@@ -27,7 +27,11 @@ DEFAULT_LIMITS = {
     "height_cm": (100, 220),
     "weight_kg": (25, 300),
 }
-_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average|median|count|st\.?dev|sd|min|max)\s*:?", re.IGNORECASE)
+_SUMMARY = re.compile(
+    r"((grand |sub-?)?totals?|sum|mean|average|avg|median|count|n|std|std?\.? ?dev|standard deviation|sd|iqr|range"
+    r"|min(imum)?|max(imum)?)\.?([\s:(]\D*)?",
+    re.IGNORECASE,
+)
 # The digits and letters that East Asian keyboards type.
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 
@@ -65,8 +69,10 @@ class Records:
         if "id" in required:
             self._drop_label_row()
             self._drop_footer()
+            self._drop_subtotals()
         if self.table.empty:
             raise PlacvolError(f"{path} has no rows under its header. Check that the export is complete.")
+        self._note_doubtful_codes()
 
     def __contains__(self, name: str) -> bool:
         return self._header(name) in self.table and column_name(name) not in self._displaced
@@ -166,6 +172,28 @@ class Records:
                 return
             self.notes.append(f"Row {last.name} is a summary or a footnote, and is skipped.")
             self.table = self.table.iloc[:-1]
+
+    def _drop_subtotals(self) -> None:
+        """Drop summaries between blocks of rows, where only they have an ID with no digit."""
+        ids = self.raw("id")
+        words = ids[(ids != "") & ~ids.str.contains(r"\d") & (self.table.get("status", "") == "")]
+        if 0 < len(words) < len(ids) / 2 and all(map(_SUMMARY.fullmatch, words)):
+            self.notes.append(f"Row {listed(words.index, 10)} is a summary, and is skipped.")
+            self.table = self.table.drop(words.index)
+
+    def _note_doubtful_codes(self) -> None:
+        """The 88 that means unknown in one column is a gestational age in another."""
+        if not (codes := set(map(_code, self.settings.missing))):
+            return
+        for header in sorted({self._header(name) for name in self._known - {"id", "subject"} if name in self}):
+            cells = self.table[header]
+            values, coded = pd.to_numeric(cells.str.replace(",", "."), errors="coerce"), cells.map(_code).isin(codes)
+            if len(amid := cells[coded & values.between(values[~coded].min(), values[~coded].max())]):
+                self.notes.append(
+                    f"`missing` empties {listed(amid.unique())} in column {header}, row {listed(amid.index, 10)}, "
+                    "though it lies among that column's values. If it is real, declare it under `codes` for the "
+                    "other columns only."
+                )
 
 
 def _code(cell: str) -> str:

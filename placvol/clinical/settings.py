@@ -30,7 +30,10 @@ class TableSettings(Settings):
     decimal: Literal[".", ","] | None = Field(
         default=None, description="The decimal mark. Needed where a column has only values like 3,250."
     )
-    encoding: str = Field(default="utf-8", description='The encoding of a text file, such as "cp1252".')
+    date_order: Literal["dmy", "mdy", "ymd"] | None = Field(
+        default=None, description="The order in a date such as 01/02/2024."
+    )
+    encoding: str = Field(default="utf-8-sig", description='The encoding of a text file, such as "cp1252".')
     sheet: str | None = Field(default=None, description="The sheet of a workbook, where several could be it.")
     value_labels: bool = Field(
         default=True, description="Read the value labels of SPSS and Stata in place of their numbers."
@@ -70,9 +73,6 @@ class ClinicalSettings(TableSettings):
     dating: Literal["intergrowth", "robinson_fleming"] = Field(
         default="intergrowth", description="The formula that turns CRL into GA."
     )
-    date_order: Literal["dmy", "mdy", "ymd"] | None = Field(
-        default=None, description="The order in a date such as 01/02/2024."
-    )
     weight_unit: Literal["g", "kg", "lb", "oz"] = Field(default="g", description="The unit of the birth weight column.")
     sga_from: Literal["auto", "flag", "centile", "birthweight", "none"] = Field(
         default="auto", description="The source of SGA; auto takes the first that the table has."
@@ -87,6 +87,9 @@ class ClinicalSettings(TableSettings):
     )
     volumes: TableSettings = Field(
         default=TableSettings(), description="How the volumes table is written; it inherits nothing."
+    )
+    comparison: TableSettings | None = Field(
+        default=None, description="How the table of `--compare` is written, if not as under `volumes`."
     )
 
 

@@ -6,8 +6,10 @@ import pandas as pd
 
 from placvol.clinical.records import Records
 from placvol.clinical.settings import DEFAULTS, ClinicalSettings
+from placvol.tables.dates import ISO_DATE, parse_dates
 
 STATUSES = ("ok", "review", "failed", "rejected")
+_OPTIONAL = ("scan_date", "simulated", "used_in_training")
 _MILLILITRES = "ml|cc|cm3|cm³"
 
 
@@ -16,7 +18,7 @@ def read_volumes(path: Path | str, settings: ClinicalSettings = DEFAULTS) -> pd.
 
     `status` is "" for volumes measured elsewhere. Repeated IDs are kept. `attrs["notes"]` names skipped rows.
     """
-    records = Records(path, settings.volumes, ["id", "volume_ml"], ["subject", "status", "reason"])
+    records = Records(path, settings.volumes, ["id", "volume_ml"], ["subject", "status", "reason", *_OPTIONAL])
     ids = records.ids()
     subject, reason = (records.raw(name) if name in records else "" for name in ("subject", "reason"))
     table = pd.DataFrame({"id": ids, "subject": subject, "status": _status(records), "reason": reason})
@@ -30,14 +32,23 @@ def read_volumes(path: Path | str, settings: ClinicalSettings = DEFAULTS) -> pd.
     # Our own volumes have met the quality limits, and an absurd draft is already flagged.
     external = (table["status"] == "") & (volumes >= 0)
     records.plausible(volumes.where(external), "volume_ml", cells, "Is it in mm³? ")
+    table = table.assign(volume_ml=volumes, **{name: records.cells(name) for name in _OPTIONAL if name in records})
+    if "scan_date" in table and table["subject"].duplicated().any():
+        table["scan_date"] = _iso_dates(records)
     records.problems.raise_any()
 
-    table["volume_ml"] = volumes
     read = {records.raw(name).name for name in table if name in records}
     table = table.join(records.table[[name for name in records.table if name not in {*read, *table}]])
     table = table.reset_index(drop=True)
     table.attrs = {**records.table.attrs, "notes": tuple(records.notes)}
     return table
+
+
+def _iso_dates(records: Records) -> pd.Series:
+    """The dates that order repeated scans. One already in that form keeps its time."""
+    cells = records.cells("scan_date")
+    days = parse_dates(cells, records.problems, records.settings.date_order)
+    return cells.where(cells.str.match(ISO_DATE.pattern), days.dt.strftime("%Y-%m-%d").fillna(""))
 
 
 def _status(records: Records) -> pd.Series | str:

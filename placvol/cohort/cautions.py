@@ -7,11 +7,13 @@ import pandas as pd
 from scipy.special import ndtri
 
 from placvol.cohort.cohort import Cohort
+from placvol.cohort.covariates import labels
 from placvol.cohort.estimate import Estimate
 from placvol.cohort.flow import one_scan_each
 from placvol.cohort.intervals import median
-from placvol.cohort.link import describe_unmatched, some
+from placvol.cohort.link import describe_unmatched
 from placvol.cohort.prediction import FEW_CASES
+from placvol.tables.problems import listed
 
 SMALL_REFERENCE = 100
 CASES_PER_TERM = 10
@@ -19,20 +21,44 @@ MOST_EXCLUDED = 0.2
 OUTLIER_SDS = 5
 # No placenta from the first trimester to term has a median outside this; litres and mm3 do.
 PLAUSIBLE_MEDIAN_ML = (5, 2000)
+# Volumes of 12 weeks that are paired with the GA at birth come to a tenth of León's.
+LEAST_RATIO_TO_LEON = 0.3
 # A straight line in log volume holds over about this many days.
 LINEAR_SPAN_DAYS = 42
 
 
 def cautions(cohort: Cohort, auc: Estimate, tables: Mapping[str, pd.DataFrame]) -> list[str]:
     found = describe_unmatched(tables["unmatched"], 8) if "unmatched" in tables else []
+    found += _of_range(cohort)
+    if "leon_ratio" in tables["mom"] and (ratio := tables["mom"].leon_ratio.dropna().median()) < LEAST_RATIO_TO_LEON:
+        found.append(
+            f"The volumes are only {ratio:.0%} of León's curve at these gestational ages. Check that the clinical"
+            " table gives GA at the scan, not at birth, and that the volumes are in mL."
+        )
     if not cohort.analysed.empty:
         found += [*_of_scans(cohort), *_of_median(cohort), *_of_prediction(cohort, auc, tables)]
     if "drift" in tables:
         drifting = tables["drift"].query("flag in ('low', 'high')")
         if len(drifting):
             groups = (f"{row.factor} {row.group} ({row.median_mom:.2f})" for row in drifting.itertuples())
-            found.append(f"The median MoM is away from 1 for {some(groups)}. See Drift.")
+            found.append(f"The median MoM is away from 1 for {listed(groups, 8)}. See Drift.")
     return found
+
+
+def _of_range(cohort: Cohort) -> Iterator[str]:
+    """The values for which women got no MoM."""
+    lost = cohort.scans[cohort.scans.exclusion == "outside_mom_model"]
+    if (model := cohort.model) is None or lost.empty:
+        return
+    outside = {model.by: ~lost[model.by].between(*model.valid).to_numpy()}
+    outside |= {term.column: np.isnan(term.encode(lost[term.column])).any(axis=1) for term in model.covariates}
+    covered = {model.by: "{:g} to {:g}".format(*model.valid)} | {term.column: term.covers for term in model.covariates}
+    for column, where in outside.items():
+        if where.any():
+            values = (
+                f"{value} (ID {name})" for name, value in zip(lost.id[where], labels(lost[column][where]), strict=True)
+            )
+            yield f"The median covers {column} of {covered[column]}, so there is no MoM for {listed(values, 8)}."
 
 
 def _of_scans(cohort: Cohort) -> Iterator[str]:
@@ -79,7 +105,7 @@ def _of_median(cohort: Cohort) -> Iterator[str]:
     low, middle, high = women.log10_mom.quantile([0.25, 0.5, 0.75])
     outliers = women.id[abs(women.log10_mom - middle) > max(OUTLIER_SDS * (high - low) / (2 * ndtri(0.75)), 0.5)]
     if len(outliers):
-        yield f"These volumes are far from the rest, and are still in the analysis. Check them: {some(outliers)}."
+        yield f"These volumes are far from the rest, and are still in the analysis. Check them: {listed(outliers, 8)}."
     if not cohort.is_fitted_here:
         centre, tolerance = median(women.mom[women.in_reference]), cohort.settings.drift_tolerance
         if centre.high < 1 - tolerance or centre.low > 1 + tolerance:

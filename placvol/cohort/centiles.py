@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from placvol.cohort.cohort import Cohort
 from placvol.cohort.estimate import NotEstimable
 from placvol.cohort.intervals import proportion
-from placvol.cohort.mom import MomModel, fit_mom
+from placvol.cohort.mom import AXES, MomModel, fit_mom
 
 CENTILES = (3, 5, 10, 25, 50, 75, 90, 95, 97)
 
@@ -23,8 +23,8 @@ def centile_tables(cohort: Cohort) -> dict[str, pd.DataFrame]:
         "centiles": centile_table(model),
         "centile_coverage": coverage(cohort.women.centile[cohort.women.in_reference].dropna()),
     }
-    if cohort.is_fitted_here:
-        other = "crl" if model.by == "ga_days" else "ga"
+    other = "crl" if model.by == "ga_days" else "ga"
+    if cohort.is_fitted_here and AXES[other] not in model.columns:
         settings = cohort.settings.model_copy(update={"mom_by": other})
         with suppress(NotEstimable):  # most tables have only one of the two
             second = fit_mom(cohort.women, cohort.women.in_reference, model.reference, settings)

@@ -12,6 +12,7 @@ from placvol.cohort.estimate import NotEstimable
 from placvol.cohort.mom import AXES, MomModel, fit_mom, mom_columns
 from placvol.cohort.select import exclude, screen
 from placvol.cohort.settings import AnalysisSettings
+from placvol.tables.read import column_name
 
 # These women have a good volume, so they keep their row in mom.csv.
 NO_MOM = ["no_ga_days", "no_crl_mm", "no_covariate", "outside_mom_model"]
@@ -38,6 +39,11 @@ class Cohort:
     def is_fitted_here(self) -> bool:
         return self.settings.mom_model is None
 
+    @property
+    def saved(self) -> MomModel | None:
+        """The model that every variant of this cohort must use unchanged."""
+        return None if self.is_fitted_here else self.model
+
     def require_model(self) -> MomModel:
         if self.model is None or self.women.empty:
             raise NotEstimable("No woman has a MoM.")
@@ -50,9 +56,13 @@ class Cohort:
         if cases.isna().all():
             raise NotEstimable(f"The clinical table gives no outcome ({outcome}) for these women.")
         if min(cases.sum(), (1 - cases).sum()) < 2:
+            remedy = (
+                f' If an empty cell means no, declare `codes.{column_name(self.settings.outcome)} = {{"" = "no"}}`.'
+            )
             raise NotEstimable(
                 f"Prediction needs at least two women with {outcome} and two without; "
                 f"this cohort has {cases.sum():,.0f} with and {(1 - cases).sum():,.0f} without."
+                + (remedy if cases.all() and self.women.case.isna().any() else "")
             )
         return -self.analysed[self.settings.mom_scale].to_numpy(float), cases.to_numpy() == 1
 

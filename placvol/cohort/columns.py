@@ -4,15 +4,13 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from placvol.clinical.columns import YES_NO
 from placvol.cohort.covariates import is_categorical, labels
-from placvol.cohort.link import some
 from placvol.cohort.settings import AnalysisSettings
 from placvol.errors import PlacvolError
+from placvol.tables.problems import listed
 
 MAX_LEVELS = 30
-YES_NO = dict.fromkeys(["1", "yes", "y", "true", "checked"], 1.0) | dict.fromkeys(
-    ["0", "no", "n", "false", "unchecked"], 0.0
-)
 
 
 def wanted_columns(settings: AnalysisSettings, also: Sequence[str] = ()) -> list[str]:
@@ -37,16 +35,17 @@ def _problem(women: pd.DataFrame, column: str, settings: AnalysisSettings) -> st
     values, text = women[column], labels(women[column])
 
     def cells(wrong: pd.Series) -> str:
-        return some(f"{value!r} (ID {name})" for name, value in zip(women.id[wrong], text[wrong], strict=True))
+        return listed((f"{value!r} (ID {name})" for name, value in zip(women.id[wrong], text[wrong], strict=True)), 8)
 
     if column == settings.outcome:
         wrong = text.notna() & yes_no(values).isna()
-        return f"the outcome {column} must be 1/0 or yes/no, but holds {cells(wrong)}." if wrong.any() else ""
+        remedy = "Correct them, or declare their meaning under `codes` in the preset."
+        return f"the outcome {column} must be 1/0 or yes/no, but holds {cells(wrong)}. {remedy}" if wrong.any() else ""
     if column in settings.log10 and (wrong := text.notna() & ~(pd.to_numeric(values, errors="coerce") > 0)).any():
         return f"{column} has no logarithm for {cells(wrong)}. Correct them, or leave them empty."
     if is_categorical(values, settings) and text.nunique() > MAX_LEVELS:
         return f"{column} has {text.nunique()} categories. Group them into at most {MAX_LEVELS}."
     level = settings.reference_levels.get(column)
     if level is not None and not (text == str(level)).any():
-        return f"{column} has no category {level!r}. Choose its reference level from {some(text.dropna().unique())}."
+        return f"{column} has no category {level!r}. Choose its reference level from {listed(text.dropna().unique())}."
     return ""

@@ -10,21 +10,43 @@ from placvol.cohort.estimate import Estimate, NotEstimable
 from placvol.cohort.prediction import Tables, detection_table, roc_table, stack
 from placvol.cohort.roc import auc, compare_aucs, corners
 from placvol.evaluate.agreement import bland_altman, icc, wilcoxon
+from placvol.tables.problems import listed
 
 MIN_PAIRS = 3
 
 
+def shared_women(main: Cohort, others: pd.DataFrame, women: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """The clinical rows of the women who can be compared, and a warning for each kind that cannot."""
+    second = build_cohort(others, women, main.settings, main.saved)
+    # Each table applies the rule for repeats to its own rows, and so may choose another of her scans.
+    crossed = second.women.id.isin(_passed_over(main, second)) | second.women.id.isin(_passed_over(second, main))
+    left_out = {
+        "IDs of the comparison table that are not in the clinical table": others.id[~others.id.isin(women.id)],
+        "Not compared, for want of a usable comparison volume": main.women.id[~main.women.id.isin(second.women.id)],
+        "Not compared, because the comparison volume is of another of her scans": second.women.id[crossed],
+    }
+    shared = women[women.id.isin(main.women.id) & women.id.isin(second.women.id[~crossed])]
+    return shared, [
+        f"{why} ({ids.nunique():,}): {listed(ids.unique(), 8)}." for why, ids in left_out.items() if len(ids)
+    ]
+
+
+def _passed_over(cohort: Cohort, other: Cohort) -> pd.Series:
+    """The women whose scan in `other` is one that `cohort` has, but did not choose."""
+    repeats = cohort.scans.scan[cohort.scans.exclusion == "repeat_scan"]
+    chosen = other.women[other.women.id.isin(cohort.women.id) & ~other.women.scan.isin(cohort.women.scan)]
+    return chosen.id[chosen.scan.isin(repeats)]
+
+
 def paired_cohorts(
-    main: Cohort, scans: pd.DataFrame, others: pd.DataFrame, women: pd.DataFrame
+    main: Cohort, scans: pd.DataFrame, others: pd.DataFrame, shared: pd.DataFrame
 ) -> tuple[Cohort, Cohort]:
     """Each set gets its own median, fitted to the women who are in both."""
-    saved = None if main.is_fitted_here else main.model
-    second = build_cohort(others, women, main.settings, saved)
-    shared = women[women.id.isin(main.women.id) & women.id.isin(second.women.id)]
     if len(shared) < MIN_PAIRS:
         raise NotEstimable(f"Too few women ({len(shared)}) have a usable volume in both tables.")
     first, second = (
-        build_cohort(table.sort_values("id", kind="stable"), shared, main.settings, saved) for table in (scans, others)
+        build_cohort(table.sort_values("id", kind="stable"), shared, main.settings, main.saved)
+        for table in (scans, others)
     )
     return first, second
 

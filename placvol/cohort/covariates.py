@@ -31,6 +31,10 @@ class Numeric(Settings):
             return [(f"twice the {self.column}", self.names[0], float(np.log10(2)))]
         return [(f"one unit more of {self.column}", self.names[0], 1.0)]
 
+    @property
+    def covers(self) -> str:
+        return "{:g} to {:g}".format(*self.valid)
+
     def encode(self, values: pd.Series) -> np.ndarray:
         numbers = pd.to_numeric(values, errors="coerce")
         inside = numbers.where(numbers.between(*self.valid)).to_numpy(float)
@@ -50,6 +54,10 @@ class Categorical(Settings):
     @property
     def contrasts(self) -> list[tuple[str, str, float]]:
         return [(name, name, 1.0) for name in self.names]
+
+    @property
+    def covers(self) -> str:
+        return " or ".join(self.levels)
 
     def encode(self, values: pd.Series) -> np.ndarray:
         codes = pd.Index(self.levels).get_indexer(labels(values))[:, None]

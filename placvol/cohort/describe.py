@@ -34,7 +34,7 @@ def table1(cohort: Cohort) -> pd.DataFrame:
     rows = [{"characteristic": "Women", **{name: f"{group.sum():,}" for name, group in groups.items()}}]
     for column in dict.fromkeys([*given, *cohort.settings.characteristics]):
         values = women[column]
-        binary = column not in MEASURES and values.dropna().isin([0, 1]).all()
+        binary = values.isna().all() or (column not in MEASURES and values.dropna().isin([0, 1]).all())
         describe = _counts if binary or is_categorical(values, cohort.settings) else _quartiles
         rows += describe(values, groups)
     return pd.DataFrame(rows).astype({"missing": "Int64"})

@@ -9,7 +9,7 @@ from scipy.stats import chi2_contingency, fisher_exact
 from placvol.cohort.cohort import NO_MOM, Cohort
 from placvol.cohort.covariates import labels
 from placvol.cohort.intervals import proportion
-from placvol.cohort.select import EXCLUSIONS, describe_exclusion
+from placvol.cohort.select import EXCLUSIONS, NOT_VALIDATED, describe_exclusion
 
 # These remove a scan, but not its woman.
 REPEATS = ["repeat_scan", "averaged"]
@@ -45,11 +45,13 @@ def _step(exclusions: pd.Series) -> pd.Series:
     return exclusions.map(lambda code: order.index(code.partition(":")[0]))
 
 
-def by_reason(cohort: Cohort) -> pd.DataFrame:
+def by_reason(cohort: Cohort, provisional: bool = False) -> pd.DataFrame:
     """The outcome and draft MoM of excluded women. One with two flags counts under both."""
     women = one_scan_each(cohort)
     lost = women[women.exclusion != ""]
     flags = lost.reason.where(~lost.usable & (lost.reason != ""), lost.exclusion).str.split(";")
+    if provisional:  # the analysed women have this flag too, so it excluded no one
+        flags = flags.map(lambda codes: [code for code in codes if code != NOT_VALIDATED])
     groups = [
         ("Analysed", cohort.analysed),
         ("Excluded, all reasons", lost),

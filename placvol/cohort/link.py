@@ -7,18 +7,14 @@ from collections.abc import Iterable, Sequence
 import pandas as pd
 
 from placvol.errors import PlacvolError
-
-
-def some(items: Iterable[object], limit: int = 8) -> str:
-    listed = [str(item) for item in items]
-    return ", ".join(listed[:limit]) + (f" and {len(listed) - limit:,} more" if len(listed) > limit else "")
+from placvol.tables.problems import listed
 
 
 def require_rule_for_repeats(subjects: pd.Series, repeats: str | None, source: str) -> None:
     repeated = subjects[subjects.duplicated()].unique()
     if len(repeated) and repeats is None:
         raise PlacvolError(
-            f"{source}: these women have more than one scan: {some(repeated)}. Counting a woman twice makes "
+            f"{source}: these women have more than one scan: {listed(repeated, 8)}. Counting a woman twice makes "
             "every interval too narrow. Give --repeats first or last (the scan that the clinical table's "
             "gestational age belongs to), or --repeats mean (scans of one visit). Leave twins out."
         )
@@ -67,7 +63,7 @@ def describe_unmatched(table: pd.DataFrame, limit: int = 20) -> list[str]:
         rows = table[table.only_in == side].sort_values("near_match", key=lambda near: near == "", kind="stable")
         names = [f"{row.id} (is it {row.near_match}?)" if row.near_match else row.id for row in rows.itertuples()]
         if names:
-            sentences.append(f"{heading} ({len(names):,}): {some(names, limit)}.")
+            sentences.append(f"{heading} ({len(names):,}): {listed(names, limit)}.")
     return sentences
 
 

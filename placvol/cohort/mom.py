@@ -20,7 +20,7 @@ from placvol.cohort.covariates import (
 from placvol.cohort.estimate import NotEstimable
 from placvol.cohort.settings import AnalysisSettings
 from placvol.errors import PlacvolError
-from placvol.settings import Settings
+from placvol.settings import Settings, explain
 
 Axis = Literal["ga_days", "crl_mm"]
 AXES: dict[str, Axis] = {"ga": "ga_days", "crl": "crl_mm"}
@@ -153,10 +153,8 @@ def load_mom(path: Path) -> MomModel:
     except OSError as error:
         raise PlacvolError(f"{path}: {error.strerror}. Check the path of the MoM model.") from error
     except ValidationError as error:
-        first = error.errors()[0]
-        cause = f"{'.'.join(map(str, first['loc']))} {first['msg']}".strip()
         raise PlacvolError(
-            f"{path} is not a MoM model that this version can read ({cause}). "
+            f"{path} is not a MoM model that this version can read ({explain(error)}). "
             "Give the mom_model.json that `placvol analyse` wrote, unedited."
         ) from error
 

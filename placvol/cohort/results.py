@@ -62,7 +62,7 @@ def compute(
 
     if len(cohort.analysed) < len(scans):
         tables["excluded_scans"] = flow.excluded_scans(cohort)
-        tables["excluded_by_reason"] = flow.by_reason(cohort)
+        tables["excluded_by_reason"] = flow.by_reason(cohort, provisional)
         tables["excluded_by_group"] = flow.excluded_against_analysed(cohort)
     if len(cohort.analysed):
         tables["table1"] = describe.table1(cohort)
@@ -95,9 +95,11 @@ def compute(
             "calibration": prediction.stack(calibrations),
         }
 
+    unpaired: list[str] = []
     if comparison_scans is not None:
         with attempt("comparison"):
-            first, second = comparison.paired_cohorts(cohort, scans, comparison_scans, women)
+            shared, unpaired = comparison.shared_women(cohort, comparison_scans, women)
+            first, second = comparison.paired_cohorts(cohort, scans, comparison_scans, shared)
             tables |= comparison.agreement_tables(first, second)
             tables |= comparison.paired_roc_tables(first, second)
     with attempt("drift"):
@@ -106,7 +108,7 @@ def compute(
         tables["sensitivity"] = sensitivity_table(cohort, scans, women, provisional)
 
     tables = _always_there(tables, settings)
-    return Results(cohort, curves, area, tables, omitted, cautions(cohort, area, tables))
+    return Results(cohort, curves, area, tables, omitted, [*cautions(cohort, area, tables), *unpaired])
 
 
 def _always_there(tables: Tables, settings: AnalysisSettings) -> Tables:

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from placvol.cohort.columns import yes_no
-from placvol.cohort.link import some
 from placvol.cohort.settings import AnalysisSettings
 from placvol.errors import PlacvolError
+from placvol.tables.problems import listed
 
 NOT_VALIDATED = "model_not_validated"
 
@@ -101,7 +101,7 @@ def _scan_days(scans: pd.DataFrame) -> pd.Series:
     doubtful = days.isna() & (written != "").groupby(scans.id).transform("any")
     if doubtful.any():
         raise PlacvolError(
-            f"The volumes table cannot order the scans of {some(scans.id[doubtful].unique())}. "
+            f"The volumes table cannot order the scans of {listed(scans.id[doubtful].unique(), 8)}. "
             "Give each a scan_date such as 2024-03-31, or remove that column to use the table's order."
         )
     return days
@@ -112,7 +112,7 @@ def _average(scans: pd.DataFrame) -> pd.DataFrame:
     visits = _scan_days(kept).dt.normalize().groupby(kept.id).nunique()
     if (visits > 1).any():
         raise PlacvolError(
-            f"The volumes table has scans of {some(visits.index[visits > 1])} from different days, and their "
+            f"The volumes table has scans of {listed(visits.index[visits > 1], 8)} from different days, and their "
             "mean has no one gestational age. Use --repeats first or last."
         )
     by_woman, first = kept.groupby("id"), ~kept.id.duplicated()

@@ -20,9 +20,8 @@ def sensitivity_table(main: Cohort, scans: pd.DataFrame, women: pd.DataFrame, pr
         "Without placentas cut by the field of view": scans.usable & ~has_reason(scans, "cut_by_fov"),
         "Without scans used in training": scans.usable & ~scans.used_in_training,
     }
-    saved = None if main.is_fitted_here else main.model
     cohorts = {
-        name: build_cohort(scans.assign(usable=usable), women, main.settings, saved)
+        name: build_cohort(scans.assign(usable=usable), women, main.settings, main.saved)
         for name, usable in choices.items()
         if not usable.equals(scans.usable)
     }

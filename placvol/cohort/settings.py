@@ -77,6 +77,8 @@ class AnalysisSettings(Settings):
             raise ValueError("ga_range_days is [earliest, latest]")
         if self.outcome in (*self.predictors, *self.mom_covariates):
             raise ValueError(f"the outcome {self.outcome!r} cannot be used to predict itself")
+        if (axis := "ga_days" if self.mom_by == "ga" else "crl_mm") in self.mom_covariates:
+            raise ValueError(f"the median is already a function of {axis}; take it out of mom_covariates")
         if any(len(set(names)) < len(names) for names in (self.predictors, self.mom_covariates)):
             raise ValueError("a column is listed twice in predictors or mom_covariates")
         if unused := {*self.categorical, *self.log10, *self.reference_levels} - set(self.characteristics):

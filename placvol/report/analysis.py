@@ -67,7 +67,7 @@ def analysis_sections(
 
 
 def cell(row: Mapping[str, Any], column: str, shape: str = "") -> str:
-    """`shape` is "" for text, "p" for a p-value, or a number of decimals with "%" for a percentage.
+    """`shape` is "" for text, "p" for a p-value, "%" for a rate as it was set, or decimals, such as "2" or "1%".
 
     A column that has `_low` and `_high` beside it is shown with that interval.
     """
@@ -76,6 +76,8 @@ def cell(row: Mapping[str, Any], column: str, shape: str = "") -> str:
         return numbers.MISSING if shape and column != "missing" else ""
     if not shape:
         return str(value)
+    if shape == "%":
+        return f"{100 * value:g}%"
     if shape == "p":
         return numbers.p_value(value)
     estimate = (

@@ -1,6 +1,6 @@
 """`placvol analyse`: from a table of volumes and a clinical table to MoMs, statistics and a report.
 
-The statistics are imported when they are needed, so `preflight` and `clear_analysis` start quickly.
+The statistics are imported when they are needed, so `preflight` starts quickly.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,6 +12,7 @@ import pandas as pd
 
 from placvol.clinical.curves import Curve, bundled_curves, load_curve
 from placvol.clinical.read import Clinical, read_clinical
+from placvol.clinical.settings import ClinicalSettings
 from placvol.clinical.volumes import read_volumes
 from placvol.cohort import link
 from placvol.cohort.columns import check_columns, wanted_columns
@@ -21,10 +22,7 @@ from placvol.cohort.select import as_scans, screen
 from placvol.cohort.settings import AnalysisSettings, Repeats
 from placvol.errors import PlacvolError
 from placvol.preset import Preset, load_preset
-from placvol.report.folder import clear_analysis
 from placvol.report.page import Section
-
-__all__ = ["Analysis", "analyse", "clear_analysis", "dry_run", "preflight"]
 
 
 @dataclass(frozen=True)
@@ -179,18 +177,26 @@ def _read_study(
             "Add the column, map it under `columns` in the preset, or see `mom_by`."
         )
 
-    def read_scans(table: str | Path | pd.DataFrame) -> pd.DataFrame:
-        frame = table if isinstance(table, pd.DataFrame) else read_volumes(table, preset.clinical)
+    def read_scans(table: str | Path | pd.DataFrame, section: str) -> pd.DataFrame:
+        frame = table if isinstance(table, pd.DataFrame) else _read_volumes(table, preset.clinical, section)
         notes.extend(frame.attrs.get("notes", ()))
         scans = as_scans(frame, provisional)
         link.require_rule_for_repeats(scans.id, settings.repeats, "The scans" if frame is table else str(table))
         link.require_a_match(
-            scans.id, women.id, source if table is volumes else f"{source}, against the comparison volumes"
+            scans.id, women.id, source if section == "volumes" else f"{source}, against the comparison volumes"
         )
         return scans
 
-    scans, others = read_scans(volumes), None if compare is None else read_scans(compare)
+    scans, others = read_scans(volumes, "volumes"), None if compare is None else read_scans(compare, "comparison")
     return _Study(scans, others, clinical, saved, _curves(settings), notes)
+
+
+def _read_volumes(path: str | Path, settings: ClinicalSettings, section: str) -> pd.DataFrame:
+    written = getattr(settings, section) or settings.volumes
+    try:
+        return read_volumes(path, settings.model_copy(update={"volumes": written}))
+    except PlacvolError as error:
+        raise PlacvolError(f"{error}\nThis table's settings go under [clinical.{section}] in the preset.") from error
 
 
 def _curves(settings: AnalysisSettings) -> list[Curve]:

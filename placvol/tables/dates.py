@@ -14,6 +14,8 @@ _TIME = re.compile(r"(,?\s+|t|:)\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s*([ap]\.?m\.?)?\
 _NOISE = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b")
 _EXCEL_EPOCH = date(1899, 12, 30)
 _YEARS = range(1950, 2100)
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_TELLING_DATES = 3
 
 
 def parse_dates(cells: pd.Series, problems: Problems, order: str | None = None) -> pd.Series:
@@ -31,8 +33,23 @@ def parse_dates(cells: pd.Series, problems: Problems, order: str | None = None) 
         'the order of day and month is ambiguous. Set `date_order` to "dmy", "mdy" or "ymd" in the preset.',
     )
     problems.add_cells(cells[cells.isin(unreadable)], "is not a date in this column's order. Write it as 2024-03-31.")
+    problems.add_cells(
+        cells[cells.isin(_swapped(best))],
+        "a spreadsheet seems to have swapped day and month: every date with a day over 12 was left as text. "
+        "Import the column again in its true order, or write all its dates in one form.",
+    )
     days = [None if text in ambiguous else best.get(text) for text in cells.tolist()]
     return pd.Series(pd.to_datetime(days), index=cells.index, name=cells.name, dtype="datetime64[ns]")
+
+
+def _swapped(days: dict[str, date | None]) -> list[str]:
+    """Excel in another locale converts 03/04/2024 the wrong way round, and leaves 13/04/2024 as text."""
+    known = {text: day for text, day in days.items() if day}
+    converted = {text for text in known if ISO_DATE.match(text)}
+    if converted == known.keys() or any((day.day <= 12) != (text in converted) for text, day in known.items()):
+        return []
+    changed = [text for text in converted if known[text].day != known[text].month]
+    return changed if len(changed) >= _TELLING_DATES else []
 
 
 def _reading(cell: str, order: str, declared: bool) -> date | None:

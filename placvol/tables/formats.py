@@ -36,17 +36,14 @@ def check_size(path: Path) -> None:
 
 
 def decode(path: Path, encoding: str) -> str:
-    remedy = (
-        'Save it as "CSV UTF-8" or as .xlsx, or set `encoding` in the preset, such as "cp1252" or "utf-16". '
-        "An Excel, SPSS or Stata file needs its usual extension."
-    )
     try:
-        text = path.read_bytes().decode(encoding)
+        return path.read_bytes().decode(encoding)
     except UnicodeError as error:
-        raise PlacvolError(f"{path} is not {encoding} text. {remedy}") from error
-    if "\0" in text:
-        raise PlacvolError(f"{path} is not {encoding} text. {remedy}")
-    return text.removeprefix("\ufeff")
+        raise PlacvolError(
+            f'{path} is not {encoding.removesuffix("-sig")} text. Save it as "CSV UTF-8" or as .xlsx, or set '
+            '`encoding` in the preset, such as "cp1252" or "utf-16". '
+            "An Excel, SPSS or Stata file needs its usual extension."
+        ) from error
 
 
 def split(text: str, delimiter: str, strict: bool = False) -> Iterator[list[str]]:

@@ -15,7 +15,7 @@ import pandas as pd
 from placvol.errors import PlacvolError
 from placvol.tables import formats
 from placvol.tables.formats import Rows
-from placvol.tables.problems import Problems, listed
+from placvol.tables.problems import listed
 
 HEADER_SEARCH_ROWS = 50
 # A tab comes first: a table of one column is then not split at the commas in its cells.
@@ -33,13 +33,13 @@ def read_table(
     required: Collection[str] = (),
     optional: Collection[str] | None = None,
     *,
-    encoding: str = "utf-8",
+    encoding: str = "utf-8-sig",
     sheet: str | None = None,
     value_labels: bool = True,
 ) -> pd.DataFrame:
     """Read CSV, TSV, Excel, SPSS or Stata into stripped text, indexed by the row that the user sees.
 
-    The header is the first row with all of `required`. Two different columns of one name are an error,
+    The header is the row with most of the names given. Two different columns of one name are an error,
     unless `optional` is given and neither list has the name. `attrs` holds what `parse_numbers` needs.
     """
     path = Path(path)
@@ -111,6 +111,18 @@ class _HeaderSearch:
                 f"{listed(cell.strip() for cell in header if cell.strip())}. "
                 "Rename the column, or map it under `columns` in the preset."
             )
+        # A row of labels may lie just above the header, but a table above it would be lost.
+        for earlier, row in enumerate(rows[:position]):
+            required, optional, _ = self._likeness(row)
+            if (
+                required == len(self.required)
+                and required + optional > 1
+                and any(map(any, rows[earlier + 1 : position]))
+            ):
+                raise PlacvolError(
+                    f"{self.path} has different headers in rows {earlier + 1} and {position + 1}. "
+                    "Put all the rows under one header."
+                )
         return position
 
     def _best_row(self, rows: Iterable[list[str]]) -> tuple[int, list[str]]:
@@ -128,14 +140,11 @@ def _check_widths(path: Path, width: int, body: Rows, first_row: int, delimiter:
     long = {number: row for number, row in enumerate(body, first_row) if len(row) > width and any(row)}
     # An empty extra cell hides a slide too, unless the exporter ends every row that way.
     trailing = delimiter != "," or not any(len(row) == width and any(row) for row in body)
-    problems = Problems(path)
-    slid = [number for number, row in long.items() if not trailing or "".join(row[width:]).strip()]
-    if slid:
-        problems.add(
-            f"row {listed(slid)}: more cells than the header's {width}. "
+    if slid := [number for number, row in long.items() if not trailing or "".join(row[width:]).strip()]:
+        raise PlacvolError(
+            f"{path}, row {listed(slid)}: more cells than the header's {width}. "
             f"Put quotation marks around a cell that contains {delimiter!r}, or name the extra column."
         )
-    problems.raise_any()
 
 
 def _as_frame(path: Path, header: list[str], body: Rows, first_row: int, used: set[str] | None) -> pd.DataFrame:

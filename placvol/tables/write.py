@@ -91,14 +91,12 @@ def _writing(path: Path) -> Iterator[Path]:
 
 def _cells(column: pd.Series) -> list[object]:
     """Return plain Python values: None for missing, 0 and 1 for flags, text for dates."""
-    if column.dtype.kind == "M":
-        column = column.astype(str).where(column.notna())
-    elif column.dtype.kind == "f" and (column.dropna().abs() < 2**53).all() and (column.dropna() % 1 == 0).all():
+    values = (column.astype(str) if column.dtype.kind == "M" else column).tolist()
+    cells = [None if missing else value for value, missing in zip(values, pd.isna(column.array), strict=True)]
+    if column.dtype.kind == "f":
         # A flag or a count is held as floats once a value is missing.
-        column = column.astype("Int64")
-    cells = column.astype(object).where(column.notna(), None).tolist()
-    if column.dtype.kind in "fiu":
-        return cells
+        whole = all(cell is None or (cell.is_integer() and abs(cell) < 2**53) for cell in cells)
+        return [None if cell is None else int(cell) for cell in cells] if whole else cells
     plain = (cell.item() if isinstance(cell, np.generic) else cell for cell in cells)
     return [cell if cell is None or isinstance(cell, float) else _flag_or_text(cell) for cell in plain]
 
