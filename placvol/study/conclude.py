@@ -14,19 +14,18 @@ from placvol.clinical.read import Clinical
 from placvol.fuse.outline import GIVEN
 from placvol.measure.status import NOT_VALIDATED
 from placvol.report.folder import claim, clear_analysis
-from placvol.report.fusion import fusion_methods, fusion_next_step, fusion_section
 from placvol.report.page import Section, write_page
 from placvol.report.review import write_review_page
-from placvol.report.scans import banners, methods_sentence, next_step, scan_sections
+from placvol.report.scans import banners, methods_sentence, scan_sections
 from placvol.segment.appearance import Appearance
 from placvol.study.analyse import Analysis, analyse
 from placvol.study.decisions import by_scan, read_log
 from placvol.study.folder import RunFolder
-from placvol.study.fuse_folder import FusionFolder
 from placvol.study.journal import Record
+from placvol.study.kinds import kind_of
 from placvol.study.plan import Plan, write_plan
-from placvol.study.references import pair, validated_method
-from placvol.study.samples import propose, write_images, write_samples
+from placvol.study.references import pair
+from placvol.study.samples import propose
 from placvol.study.validation import Validation, validate
 from placvol.study.volumes import (
     COLUMNS,
@@ -65,7 +64,7 @@ def conclude(
     """Write all that follows from `records`, one for each of the plan's sources. The caller has claimed the folder."""
     folder, limits = RunFolder(output.absolute()), plan.preset.validation
     earlier, log = folder.read_record() or {}, read_log(folder)
-    fusion = FusionFolder.of(folder, records)
+    kind = kind_of(folder, plan, records)
     write_plan(folder, plan)
     clear_analysis(folder.path, keep=plan.tables)
 
@@ -82,30 +81,21 @@ def conclude(
     scans = with_status(with_reasons(drafts, covered & validation.passed | external, ga_days, plan.card))
     volumes = scans[COLUMNS]
 
-    record: dict[str, Any] = _record(plan) | {"validation": asdict(validation), "proposed_sample": samples.validation}
-    if fusion or validation.passed and not earlier.get("training_sample"):  # a model learns from single views
-        samples = replace(samples, training=[])
-    stored = write_samples(folder, scans, samples, earlier, fusion.image if fusion else None)
-    if fusion:
-        stored["mask_sha256"] = fusion.copy_mask(records[0].id, earlier.get("mask_sha256", ""))
-        record["settings"]["fusion"] = plan.preset.fusion.model_dump(mode="json")
-    folder.write_record(record | stored | {"validated_method": validated_method(plan.card, plan.preset, bool(fusion))})
+    record = _record(plan, kind.settings()) | {"validation": asdict(validation), "proposed_sample": samples.validation}
+    folder.write_record(record | kind.store(scans, samples, validation.passed, earlier))
     folder.write_tables(volumes, pairs, pd.DataFrame(map(vars, log)))
-    if not (validation.passed or fusion):
-        write_images(folder, samples, plan.sources, records, jobs, progress)
+    if not validation.passed:
+        kind.prepare_labelling(samples, jobs, progress)
 
     scans = scans.assign(pictured=[folder.pictures(name)[0].exists() for name in scans["id"]])
     write_review_page(folder.path / "review.html", scans)
-    advise = fusion_next_step if fusion else next_step
-    advice = advise(scans, validation, samples, plan, Path("STUDY"))
+    advice = kind.next_step(scans, validation, samples, Path("STUDY"))
     sections = scan_sections(folder.path, scans, pairs, validation, plan.card, plan.ignored_files, advice)
-    record["methods"] = methods_sentence(plan.card, plan.preset, validation, volumes)
-    if fusion:
-        kept = [each for each in sections if each.title != "Validation" or len(pairs) or not external.all()]
-        sections = [fusion_section(fusion, plan, scans, ga_days), *kept]
-        record["methods"] = fusion_methods(plan, record["methods"])
-    analysis = _report(folder, plan, volumes, women, sections, record)
-    advice = advise(scans, validation, samples, plan, output)
+    if external.all() and pairs.empty:
+        sections = [each for each in sections if each.title != "Validation"]
+    record["methods"] = kind.methods(methods_sentence(plan.card, plan.preset, validation, volumes))
+    analysis = _report(folder, plan, volumes, women, [*kind.own_sections(scans, ga_days), *sections], record)
+    advice = kind.next_step(scans, validation, samples, output)
     return Study(volumes, validation, analysis, plan.ignored_files, warnings, advice, output / "report.html")
 
 
@@ -141,11 +131,11 @@ def _report(
     )  # fmt: skip
 
 
-def _record(plan: Plan) -> dict[str, Any]:
+def _record(plan: Plan, settings: set[str]) -> dict[str, Any]:
     versions = {"placvol": __version__, "python": platform.python_version()}
     return {
         "versions": versions | {name: version(name) for name in _LIBRARIES},
         "platform": f"{platform.system()} {platform.machine()}",
         "model": plan.card.model_dump(mode="json", exclude={"trained_on": {"fingerprints", "recipe"}}),
-        "settings": plan.preset.model_dump(mode="json", include={"inference", "postprocess", "quality", "validation"}),
+        "settings": plan.preset.model_dump(mode="json", include=settings),
     }
