@@ -1,5 +1,6 @@
 import shutil
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -11,13 +12,13 @@ from scipy.spatial.transform import Rotation
 from placvol.convert.sonogram import to_sonogram
 from placvol.errors import PlacvolError, ScanError
 from placvol.fuse import align as alignment
-from placvol.fuse.align import align
+from placvol.fuse.align import align, out_of_order
 from placvol.fuse.blend import Stack, placed_grey
 from placvol.fuse.holder import Mount, load_holder
 from placvol.fuse.outline import GIVEN, fuse_outlines, fusion_reasons
 from placvol.fuse.settings import FusionSettings
 from placvol.fuse.transform import moved, read_transform, rigid, to_itk
-from placvol.fuse.view import View, open_view
+from placvol.fuse.view import View, in_holder, open_view
 from placvol.image import Grid, Image
 from placvol.measure.status import NOT_VALIDATED, Stamp
 from placvol.preset import load_preset
@@ -187,8 +188,27 @@ def test_views_that_are_misplaced_or_apart_are_flagged(views):
     assert reasons(views) == []
     assert reasons([away(views[0], 10), views[1]]) == ["misaligned"]
     assert reasons([*views[:2], away(views[0], 99), away(views[1], 99)]) == ["misaligned"]
+    assert fusion_reasons([alignment.Match(0.4, None)] * 2, None, FusionSettings()) == ["misaligned"]
     with pytest.raises(ScanError, match="over the limit"):
         Stack.of([views[0], away(views[1], 1e7)])
+
+
+def test_every_wrong_order_of_symmetric_views_is_noticed(files, views):
+    holder = load_holder(files[0] / "holder.toml")
+    placed = (in_holder(order, holder) for order in permutations(views))
+    reasons = [fusion_reasons(align(each)[1], None, FusionSettings(), out_of_order(each, holder)) for each in placed]
+    assert reasons == [[]] + [["misaligned"]] * 5
+
+
+def test_a_folder_shows_the_examination_that_was_last_fused_into_it(files, tmp_path):
+    folder, images, masks = files
+    options = {"holder": folder / "holder.toml", "pipeline": "default", "jobs": 1}
+    first = fuse(images, tmp_path, masks=masks, **options).volumes.iloc[0]
+    image = (tmp_path / "fused.nii.gz").read_bytes()
+    swapped = fuse(images[::-1], tmp_path, masks=masks[::-1], **options).volumes.iloc[0]
+    assert "misaligned" in swapped.reason and "another order" in swapped.message
+    assert fuse(images, tmp_path, masks=masks, **options).volumes.iloc[0].equals(first)
+    assert (tmp_path / "fused.nii.gz").read_bytes() == image
 
 
 def test_probabilities_and_attention_are_averaged_over_the_views_that_see_a_voxel(views):
@@ -261,8 +281,10 @@ def test_wrong_usage_is_refused_and_nothing_of_the_users_is_overwritten(files, t
     assert "twice" in placvol("fuse", images[0], images[0], "-o", tmp_path, status=2)
     assert "three-probe" in placvol("fuse", *images, "--holder", "four", "-o", tmp_path, status=1)
     assert "wrong_holder" in placvol("fuse", *images, "--holder", "two-probe", "-o", tmp_path / "a", status=1)
+    assert "no model is run" in placvol("fuse", *images, "--validated-by", tmp_path, "-o", tmp_path / "a", status=1)
     shutil.copy(masks[0], tmp_path / "mask.nii.gz")
-    assert "would overwrite" in placvol("fuse", *images, "-o", tmp_path, status=1)
+    said = placvol("fuse", *images, "-o", tmp_path, status=1)
+    assert "would overwrite" in said and "laid on one another" in said
     (tmp_path / "views.csv").write_text("id,image\n../a,1.vol\nb,1.vol\nb,1.vol\nB,2.vol\nc,\n")
     with pytest.raises(PlacvolError, match="(?s)row 2.*row 4.*row 5.*row 6"):
         fuse(tmp_path / "views.csv", tmp_path / "b")

@@ -7,14 +7,16 @@ import numpy as np
 from scipy import ndimage, optimize
 from scipy.spatial.transform import Rotation
 
+from placvol.fuse.holder import Holder
 from placvol.fuse.transform import index_to_mm, moved, rigid
-from placvol.fuse.view import View
+from placvol.fuse.view import View, in_holder
 
 _POINTS = 30_000  # of each view
-_LEAST_ML = 1
+LEAST_ML = 1  # of overlap, to judge a match by
 _SHADOW = 0.3  # a difference in log brightness between two views
 _LEAST_OVERLAP_KEPT = 0.75  # sliding off is the easiest way to match better
 _LEAST_GAIN = 0.01  # in correlation; a fit to noise gains less
+_CLEARLY = 0.05  # in correlation, between two ways of placing the views
 _LEVER_MM = 50  # a turn is measured by how far it moves a point this far away
 
 
@@ -88,7 +90,7 @@ class _Target:
         own = detail.at(self.points_mm, to_view)
         shared = np.isfinite(own + self.values)
         pair = np.array([own[shared], self.values[shared]])
-        telling = self.ml[shared].sum() >= _LEAST_ML and shared.sum() > 50 and pair.std(axis=1).min() > 1e-3
+        telling = self.ml[shared].sum() >= LEAST_ML and shared.sum() > 50 and pair.std(axis=1).min() > 1e-3
         return Match(float(self.ml[shared].sum()), float(np.corrcoef(pair)[0, 1]) if telling else None)
 
 
@@ -103,8 +105,7 @@ def align(views: Sequence[View], most_mm: float | None = None) -> tuple[list[Vie
         return list(views), [Match(0, None)]
 
     def against(others: Sequence[int], index: int) -> Match:
-        target = _Target.of([details[other] for other in others if other != index])
-        return target.match(details[index], details[index].view.to_view)
+        return _against([details[other] for other in others], details[index])
 
     everyone = range(len(views))
     anchor = max(everyone, key=lambda index: against(everyone, index).overlap_ml)
@@ -120,6 +121,26 @@ def align(views: Sequence[View], most_mm: float | None = None) -> tuple[list[Vie
         matches[index] = match
     matches[anchor] = replace(against(everyone, anchor), refinement="held still" if most_mm else "")
     return [detail.view for detail in details], [matches[index] for index in everyone]
+
+
+def out_of_order(views: Sequence[View], holder: Holder) -> bool:
+    """Whether the views' grain matches clearly better reversed, or with two neighbours swapped.
+
+    Symmetric anatomy matches fairly well in any order, so no fixed limit on the correlation would tell.
+    """
+    details, given = [_Detail.of(view, _grain) for view in views], tuple(range(len(views)))
+
+    def weakest(order: Sequence[int]) -> float:
+        mounted = in_holder([views[index] for index in order], holder)
+        placed = [replace(details[index], view=view) for index, view in zip(order, mounted, strict=True)]
+        return min(_against(placed, each).correlation or 0 for each in placed)
+
+    swaps = {(*given[:place], place + 1, place, *given[place + 2 :]) for place in given[:-1]}
+    return max(map(weakest, {given[::-1], *swaps})) > weakest(given) + _CLEARLY
+
+
+def _against(others: Sequence[_Detail], detail: _Detail) -> Match:
+    return _Target.of([each for each in others if each is not detail]).match(detail, detail.view.to_view)
 
 
 def _refined(broad: _Detail, placed: Sequence[_Detail], most_mm: float) -> tuple[np.ndarray, str, float]:

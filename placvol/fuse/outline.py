@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from placvol.convert.sonogram import Sonogram
-from placvol.fuse.align import Match
+from placvol.fuse.align import LEAST_ML, Match
 from placvol.fuse.blend import Stack
 from placvol.fuse.settings import FusionSettings
 from placvol.image import Box, Image, bounding_box
@@ -16,7 +16,7 @@ from placvol.segment.model import Model, Segmentation, doubt
 
 MISALIGNED, DISAGREE = "misaligned", "views_disagree"
 REASONS = {
-    MISALIGNED: "A view does not match the others where they overlap, or overlaps none. Check how they are placed.",
+    MISALIGNED: "A view does not match the others, or barely overlaps them. Check their order and how they are placed.",
     DISAGREE: "The views' outlines differ where they overlap.",
 }
 # What stands in for a model's card where the masks are given.
@@ -66,13 +66,15 @@ def fuse_outlines(stack: Stack, parts: Sequence[Segmentation], card: Card, setti
     return FusedOutline(card, (), segmentation, probability, _overlap_dice(stack, placed, level))
 
 
-def fusion_reasons(matches: Sequence[Match], overlap_dice: float | None, settings: FusionSettings) -> list[str]:
+def fusion_reasons(
+    matches: Sequence[Match], overlap_dice: float | None, settings: FusionSettings, swapped: bool = False
+) -> list[str]:
     poor = (
-        not each.overlap_ml or (each.correlation is not None and each.correlation < settings.min_correlation)
+        each.overlap_ml < LEAST_ML or (each.correlation is not None and each.correlation < settings.min_correlation)
         for each in matches
     )
     failed = {
-        MISALIGNED: len(matches) > 1 and any(poor),
+        MISALIGNED: swapped or len(matches) > 1 and any(poor),
         DISAGREE: overlap_dice is not None and overlap_dice < settings.min_overlap_dice,
     }
     return [reason for reason, found in failed.items() if found]

@@ -1,5 +1,6 @@
 """One view: its sonogram, where its probe was, and where it lies among the others."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 from placvol.convert.interpolation import block_mean
 from placvol.convert.sonogram import Sonogram
 from placvol.errors import ScanError
-from placvol.fuse.holder import Mount, Origin
+from placvol.fuse.holder import Holder, Mount, Origin
 from placvol.fuse.transform import index_to_mm, moved, rigid
 from placvol.image import Image, bounding_box
 from placvol.measure.opening import open_sonogram
@@ -84,6 +85,10 @@ def open_view(path: Path) -> View:
         return View.of(sonogram, geometry if isinstance(geometry, Fan) else None)
     except ScanError as error:
         raise ScanError(error.code, f"{path.name}: {error}") from None
+
+
+def in_holder(views: Sequence[View], holder: Holder) -> list[View]:
+    return [view.mounted(mount, holder.origin) for view, mount in zip(views, holder.probes, strict=True)]
 
 
 def _probe_from_outline(sonogram: Sonogram) -> np.ndarray:

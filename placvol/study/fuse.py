@@ -13,7 +13,7 @@ from placvol.fuse.holder import load_holder
 from placvol.fuse.outline import GIVEN
 from placvol.fuse.settings import Blend, FusionSettings
 from placvol.preset import Preset, load_preset
-from placvol.read.discover import IMAGE_NAME, Source
+from placvol.read.discover import IMAGE_NAME, VOLUSON_NAME, Source
 from placvol.report.folder import clear_analysis
 from placvol.segment.card import Card, read_card
 from placvol.study.conclude import Study, conclude
@@ -26,6 +26,7 @@ from placvol.study.journal import Record, read_journal, write_journal
 from placvol.study.plan import Plan
 from placvol.study.references import References, carried_validation, read_references, validated_method
 from placvol.study.scan import Comparison
+from placvol.tables.problems import listed
 from placvol.workers import Lost, Progress, in_workers, silent, threads_each
 
 Files = str | Path | Sequence[str | Path]
@@ -69,6 +70,8 @@ def fuse(
     settings = preset.fusion
     mounts = load_holder(settings.holder) if settings.holder else None
     model_folder, card, notes = _segmenter(preset, model, examinations)
+    if validated_by and card == GIVEN:
+        raise PlacvolError("--validated-by carries a model's validation, and no model is run. Give --model too.")
     unfit = _unfit_ages(card, settings)
 
     sources = tuple(Source(each.id, each.subject, folder.image(each.id)) for each in examinations)
@@ -90,6 +93,7 @@ def fuse(
     plan = replace(plan, clinical_sha256=checksum(plan.clinical) if plan.clinical else "")
     if holder and any(view.transform for each in examinations for view in each.views):
         notes.append("The manifest's transforms are not used, since a holder is given.")
+    notes += [] if mounts else _unplaced(examinations)
     warnings = [*notes, *unfit, *references.notes, *unmatched]
     for warning in warnings:
         warn(warning)
@@ -138,6 +142,18 @@ def _segmenter(
     return folder, card.model_copy(update={"interval_scale": None}), notes  # its interval holds for single views
 
 
+def _unplaced(examinations: Sequence[Examination]) -> list[str]:
+    stacked = [
+        each.id
+        for each in examinations
+        if sum(not view.transform and bool(VOLUSON_NAME.search(view.image.name)) for view in each.views) > 1
+    ]
+    return [
+        f"A Voluson file does not say where its probe was, so the views of {listed(stacked, 3)} are laid on one "
+        "another. Unless the probe stayed still, give --holder or transforms."
+    ] * bool(stacked)
+
+
 def _unfit_ages(card: Card, settings: FusionSettings) -> list[str]:
     """This needs no clinical table, so a first-trimester model cannot pass for want of one."""
     trained, wanted = card.trained_on.ga_days, settings.ga_days
@@ -167,6 +183,8 @@ def _fuse_all(
 ) -> tuple[list[Record], dict[str, Comparison]]:
     run = setup.folder.run
     records, histories = read_journal(run.journal), by_scan(read_log(run))
+    if setup.folder.single:  # fused.nii.gz is about to be this examination's, so no other's result holds
+        records = {name: record for name, record in records.items() if name == examinations[0].id}
     write_journal(run.journal, records.values())  # so that no new line joins a broken one
     work = [
         Job(setup, each, records.get(each.id), histories[each.id], references.get(each.id)) for each in examinations

@@ -15,12 +15,12 @@ from placvol.errors import PlacvolError, ScanError
 from placvol.evaluate.alignment import on_common_grid
 from placvol.evaluate.overlap import dice
 from placvol.fuse import outline
-from placvol.fuse.align import align
+from placvol.fuse.align import align, out_of_order
 from placvol.fuse.blend import Stack
 from placvol.fuse.holder import Holder
 from placvol.fuse.settings import FusionSettings
 from placvol.fuse.transform import read_transform
-from placvol.fuse.view import View, open_view
+from placvol.fuse.view import View, in_holder, open_view
 from placvol.measure.draft import Draft, make_draft
 from placvol.measure.opening import open_sonogram
 from placvol.measure.settings import Method
@@ -38,6 +38,7 @@ from placvol.study.outlines import image_key, is_edited, outline_key, set_aside,
 from placvol.study.scan import Comparison
 
 NO_MASK = "no_mask"
+_SWAPPED = "Its views match better in another order. Give them in the order of the holder's probes."
 # A single view's mask may be cut, small or empty, and the whole still sound.
 _OF_ONE_VIEW = {"cut_by_fov", "no_placenta", "implausible_volume", "implausible_shape"}
 
@@ -111,8 +112,9 @@ def _is_intact(folder: FusionFolder, record: Record) -> bool:
 def _measure(setup: Setup, examination: Examination, record: Record) -> tuple[Record, Sonogram]:
     name, folder, settings = examination.id, setup.folder, setup.settings
     views, matches = align(_placed(examination, setup.holder), settings.max_refinement_mm if settings.refine else None)
+    swapped = setup.holder is not None and out_of_order(views, setup.holder)
     stack = Stack.of(views)
-    sonogram = _fused_sonogram(stack, settings, in_holder=setup.holder is not None)
+    sonogram = _fused_sonogram(stack, settings, mounted=setup.holder is not None)
     write_image(sonogram.image, folder.image(name), Stamp(sonogram.reasons, sonogram.simulated).note())
     rows = [vars(match) | {"to_view": view.to_view.tolist()} for view, match in zip(views, matches, strict=True)]
     folder.write_alignment(name, rows)
@@ -120,7 +122,7 @@ def _measure(setup: Setup, examination: Examination, record: Record) -> tuple[Re
         raise ScanError(NO_MASK, "Its images are fused. For a volume, give a mask for every view, or --model.")
 
     fused, draft = _draft(setup, examination, stack, sonogram)
-    flags = outline.fusion_reasons(matches, fused.overlap_dice, settings)
+    flags = outline.fusion_reasons(matches, fused.overlap_dice, settings, swapped)
     stamp = draft.stamp.adding(*["uncertain"] * bool(flags))  # a header has no place for a fusion's own reasons
     write_image(draft.mask, folder.run.draft(name), stamp.note())
     write_pictures(sonogram, draft.mask, *folder.run.pictures(name))
@@ -136,7 +138,7 @@ def _measure(setup: Setup, examination: Examination, record: Record) -> tuple[Re
     return replace(
         record,
         reasons=(*draft.stamp.reasons, *flags),
-        message=" ".join(sonogram.notes),
+        message=" ".join([*sonogram.notes, *[_SWAPPED] * swapped]),
         volume_ml=round(draft.mask.volume_ml(), 3),
         position=draft.segmentation.position,
         position_probability=round(max(positions.values()), 3) if positions else None,
@@ -158,18 +160,18 @@ def _placed(examination: Examination, holder: Holder | None) -> list[View]:
         raise ScanError("wrong_holder", f"{cause} Give a view for each probe, or the right holder.")
     views = [open_view(each.image) for each in files]
     if holder:
-        return [view.mounted(mount, holder.origin) for view, mount in zip(views, holder.probes, strict=True)]
+        return in_holder(views, holder)
     matrices = [read_transform(each.transform) if each.transform else np.eye(4) for each in files]
     return [replace(view, to_view=matrix) for view, matrix in zip(views, matrices, strict=True)]
 
 
-def _fused_sonogram(stack: Stack, settings: FusionSettings, in_holder: bool) -> Sonogram:
+def _fused_sonogram(stack: Stack, settings: FusionSettings, mounted: bool) -> Sonogram:
     image, own = stack.image(settings.method, settings.signal_power), [layer.view.sonogram for layer in stack.layers]
     scanners = sorted({each.scanner for each in own})
     return Sonogram(
         image,
         image.array > 0,
-        Sonogram.upright if in_holder else own[0].upright,
+        Sonogram.upright if mounted else own[0].upright,
         ordered(*(reason for each in own for reason in each.reasons)),
         tuple(dict.fromkeys(note for each in own for note in each.notes)),
         SIMULATOR if SIMULATOR in scanners else " + ".join(scanners),
