@@ -129,6 +129,15 @@ def test_a_picture_takes_the_spacing_of_its_partner(draw, tmp_path):
         assert evaluate(*folders).metrics.loc[0, ["dice", "hausdorff_mm"]].tolist() == approx([0.8, 2])
 
 
+def test_a_volume_of_one_slice_is_a_picture(draw, tmp_path):
+    draw("model", a=12)
+    for folder, length in ("slice", 12), ("truth", 8):
+        write_image(Image(bar(length)[None], Grid((24, 8, 1), (1.0,) * 3)), tmp_path / folder / "a.nii.gz")
+    for folder in "model", "slice":
+        metrics = evaluate(folder, "truth", pixel_mm=0.25).metrics
+        assert metrics.loc[0, ["dice", "hausdorff_mm", "reference_mm2"]].tolist() == approx([0.8, 1, 2])
+
+
 def test_a_split_of_a_manifest(draw, tmp_path):
     draw("model/images", a=12, b=12, trained=8)
     draw("model/maps", ".nii.gz", a=3)
@@ -156,6 +165,7 @@ def test_ids_pair_only_when_certain():
         "b": "masks/b",
     }
     assert match_ids(["a", "x/a", "x/b"], ["a", "y/b"]) == {"a": "a"}
+    assert match_ids(["a", "b", "c"], ["rest/a", "valsalva/a", "rest/b", "masks/c"]) == {"c": "masks/c"}
 
 
 def test_masks_that_cannot_be_used(draw, tmp_path):
@@ -178,7 +188,8 @@ def test_masks_that_cannot_be_used(draw, tmp_path):
 def test_a_lost_worker_leaves_a_row(draw, monkeypatch):
     draw("model", a=8)
     monkeypatch.setattr("placvol.study.evaluate.in_workers", lambda *_: [(0, Lost("crashed", "It died."))])
-    assert command("model", "model").exit_code == 1
+    result = command("model", "model")
+    assert result.exit_code == 1 and "worker died" in result.output and "reference that" not in result.output
     assert read("metrics").loc["a", ["status", "reason"]].tolist() == ["failed", "crashed"]
 
 
@@ -268,9 +279,22 @@ def test_wrong_use(draw, tmp_path):
     }.items():
         result = command("model", *arguments)
         assert result.exit_code == 1 and words in result.output
-    (tmp_path / "model/report.html").touch()
-    with pytest.raises(PlacvolError, match="another command's report"):
-        evaluate("model", "model", "model")
+
+
+@pytest.mark.parametrize("name", ["report.html", "metrics.csv", "raters.csv", "results.json"])
+def test_no_file_of_the_users_is_replaced(draw, tmp_path, name):
+    draw("model", a=8)
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(PlacvolError, match=f"{name} is not from an evaluation"):
+        evaluate("model", "model", tmp_path)
+
+
+def test_a_persons_corrections_do_not_pass_for_the_models_work(draw, tmp_path):
+    draw("run/masks", ".nii.gz", a=8, b=9)
+    draw("truth", ".nii.gz", a=8, b=8)
+    (tmp_path / "run/volumes.csv").write_text("id,status,corrected\na,ok,1\nb,ok,0\n")
+    (caution,) = evaluate("run", "truth").results.cautions
+    assert "a person corrected" in caution and caution.endswith("1 (a).")
 
 
 def test_workers_import_nothing_heavy():

@@ -11,7 +11,7 @@ from placvol.errors import ScanError
 from placvol.evaluate.alignment import on_common_grid
 from placvol.evaluate.overlap import dice, energy_distance, iou_from_dice
 from placvol.evaluate.score import Score, score, size, size_unit
-from placvol.image import Image
+from placvol.image import Grid, Image
 from placvol.measure.status import read_stamp
 from placvol.read.labels import UNKNOWN_SPACING, is_picture, read_labels
 
@@ -98,6 +98,7 @@ def _open(file: Path | ScanError, pixel_mm: float | None, merge_labels: bool) ->
         image, stamp = read_labels(file), None if is_picture(file) else read_stamp(file)
     except ScanError as error:
         return error
+    image = _flattened(image)
     array, grid = image.array, image.grid
     if merge_labels:
         array = (array != 0).view(np.uint8)
@@ -108,6 +109,15 @@ def _open(file: Path | ScanError, pixel_mm: float | None, merge_labels: bool) ->
     labels = {highest} - {0} if highest <= 1 else np.unique(array[array > 0]).tolist()
     in_mm, simulated = placed or bool(pixel_mm), bool(stamp and stamp.simulated)
     return _Mask(file, Image(array, grid), frozenset(labels), placed, in_mm, simulated)
+
+
+def _flattened(image: Image) -> Image:
+    """Editors save the mask of a picture as a volume of one slice."""
+    grid = image.grid
+    if grid.size[2:] != (1,) or not np.isclose(abs(grid.direction[8]), 1):
+        return image
+    direction = (*grid.direction[:2], *grid.direction[3:5])
+    return Image(image.array[0], Grid(grid.size[:2], grid.spacing_mm[:2], grid.origin_mm[:2], direction))
 
 
 _Scores = tuple[dict[int, Score], ScanError | None]

@@ -1,6 +1,6 @@
 """Reading what is to be evaluated: folders of masks, with any record of them, and a manifest."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +20,7 @@ class Folder:
     masks: Mapping[str, Path | ScanError]  # by id; an error where the folder's table says there is none
     positions: Mapping[str, str]
     simulated: bool = False
+    corrected: Sequence[str] = ()  # the ids whose masks a person drew in a review
 
 
 @dataclass(frozen=True)
@@ -44,14 +45,15 @@ def read_folder(path: Path) -> Folder:
     )
     if not record.is_file():
         return Folder(masks, {})
-    table = _read(record, ("status", "reason", "position", "simulated"), required=("id",))
+    table = _read(record, ("status", "reason", "position", "simulated", "corrected"), required=("id",))
     for name, status, reason in zip(table["id"], table["status"], table["reason"], strict=True):
         if status == "failed":  # any mask of that name is from an earlier attempt
             masks[name] = ScanError(reason or "failed", f"{record} says that {name} failed.")
         elif name not in masks:
             masks[name] = ScanError("missing", f"{record} lists {name}, but {root} has no mask for it.")
     positions = dict(zip(table["id"], table["position"].str.lower(), strict=True))
-    return Folder(masks, positions, bool(table["simulated"].map(_is_true).any()))
+    corrected = [name for name, cell in zip(table["id"], table["corrected"], strict=True) if _is_true(cell)]
+    return Folder(masks, positions, bool(table["simulated"].map(_is_true).any()), corrected)
 
 
 def read_rows(manifest: Path, split: str | None) -> dict[str, Row]:

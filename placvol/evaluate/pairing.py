@@ -25,12 +25,23 @@ class Pairing:
 
 
 def match_ids(ids: Collection[str], others: Collection[str]) -> dict[str, str]:
-    """Equal ids pair. Of the rest, `images/a` pairs with `a`, if neither could be anything else."""
+    """Equal ids pair. Of the rest, `images/a` pairs with `a`, if neither could be anything else.
+
+    Where `rest/a` and `valsalva/a` compete for `a`, their folders matter, and `rest/b` does not pair with `b` either.
+    """
     left, right = set(ids) - set(others), set(others) - set(ids)
     links = _endings(left, right) | {(name, other) for other, name in _endings(right, left)}
     firsts, seconds = Counter(name for name, _ in links), Counter(other for _, other in links)
-    certain = {name: other for name, other in links if firsts[name] == seconds[other] == 1}
+    torn = {(name, other) for name, other in links if firsts[name] > 1 or seconds[other] > 1}
+    telling = {_dropped(*link) for link in torn} - {()}
+    certain = dict(link for link in links - torn if _dropped(*link) not in telling)
     return {name: name for name in ids if name not in left} | certain
+
+
+def _dropped(name: str, other: str) -> tuple[str, ...]:
+    """The leading folders that only the longer id has."""
+    shorter, longer = sorted((name.split("/"), other.split("/")), key=len)
+    return tuple(longer[: -len(shorter)])
 
 
 def _endings(longer: set[str], shorter: set[str]) -> set[tuple[str, str]]:

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,15 @@ from typing import Any
 import pandas as pd
 
 from placvol import __version__
+from placvol.errors import PlacvolError
 from placvol.evaluate.pairing import Unpaired
 from placvol.evaluate.positions import PositionMetrics
 from placvol.evaluate.summary import Distribution, GroupTest, PairedTest, Summary
 from placvol.evaluate.tables import Tables, for_export
 from placvol.files import write_text
 from placvol.tables.write import write_csv
+
+_FILES = "results.json", "metrics.csv", "raters.csv", "energy_distance.csv", "unpaired.csv", "report.html"
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,19 @@ class Evaluation:
         return bool((self.tables.models["status"] == "scored").any() or self.results.positions)
 
 
+def refuse_to_overwrite(output: Path, manifest: Path | None) -> None:
+    """Only an earlier evaluation's files may be replaced."""
+    is_ours = False
+    with suppress(OSError, ValueError, TypeError):
+        is_ours = "between_raters" in json.loads((output / "results.json").read_bytes())
+    for path in filter(Path.exists, (output / name for name in _FILES)):
+        if not is_ours or manifest and path.resolve() == manifest.resolve():
+            raise PlacvolError(f"{path} is not from an evaluation, and would be lost. Choose another output folder.")
+
+
 def write_results(evaluation: Evaluation, output: Path) -> None:
+    """results.json goes first, since it marks the folder as an evaluation's."""
+    write_text(output / "results.json", json.dumps(_without_nan(asdict(evaluation.results)), indent=1) + "\n")
     write_csv(evaluation.metrics, output / "metrics.csv")
     raters = for_export(evaluation.tables.raters, always=("model", "rater"))
     optional = {
@@ -67,7 +83,6 @@ def write_results(evaluation: Evaluation, output: Path) -> None:
             write_csv(table, output / name)
         else:
             (output / name).unlink(missing_ok=True)  # an earlier evaluation's would pass for this one's
-    write_text(output / "results.json", json.dumps(_without_nan(asdict(evaluation.results)), indent=1) + "\n")
 
 
 def _without_nan(value: Any) -> Any:

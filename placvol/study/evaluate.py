@@ -1,6 +1,5 @@
 """Scoring folders of predicted masks against references: `placvol evaluate`."""
 
-import os
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -11,9 +10,10 @@ from placvol.evaluate.cautions import cautions
 from placvol.evaluate.inputs import Folder, read_folder, read_rows
 from placvol.evaluate.pairing import pair, paired_positions
 from placvol.evaluate.positions import position_metrics
-from placvol.evaluate.results import Evaluation, Results, write_results
+from placvol.evaluate.results import Evaluation, Results, refuse_to_overwrite, write_results
 from placvol.evaluate.summary import compare_models, describe, summarise
 from placvol.evaluate.tables import labels_found, tabulate
+from placvol.files import as_paths
 from placvol.read.ids import Entry, absolute, unique_ids
 from placvol.read.limits import MAX_SPACING_MM, MIN_SPACING_MM
 from placvol.report.evaluation import write_report
@@ -39,9 +39,11 @@ def evaluate(
     Each folder in `references` is a rater, each in `compare` is another model, and each in `samples` is
     a further draw from the first model. `split` keeps the rows of `manifest` that have it.
     """
-    _check(None if output is None else Path(output), pixel_mm, manifest, split)
+    _check(pixel_mm, manifest, split)
+    if output is not None:
+        refuse_to_overwrite(Path(output), Path(manifest) if manifest else None)
     models = _named([predicted, *compare])
-    raters = _named([references] if isinstance(references, str | os.PathLike) else references)
+    raters = _named(as_paths(references))
     draws = [read_folder(Path(path)) for path in samples]
     rows = read_rows(Path(manifest), split) if manifest else {}
     pairing = pair(models, raters, draws, rows, only_selected=split is not None, pixel_mm=pixel_mm)
@@ -76,7 +78,7 @@ def evaluate(
         anovas=anovas,
         positions=positions,
         unpaired=pairing.unpaired,
-        cautions=list(cautions(tables, pairing.unpaired, wanted_energy=len(draws) + len(raters) > 1)),
+        cautions=list(cautions(tables, models, pairing.unpaired, wanted_energy=len(draws) + len(raters) > 1)),
     )
     evaluation = Evaluation(results, tables)
     if output is not None:
@@ -85,15 +87,13 @@ def evaluate(
     return evaluation
 
 
-def _check(output: Path | None, pixel_mm: float | None, manifest: object, split: str | None) -> None:
+def _check(pixel_mm: float | None, manifest: object, split: str | None) -> None:
     if split is not None and not manifest:
         raise PlacvolError("A split is chosen from a manifest. Give the manifest too.")
     if pixel_mm is not None and not MIN_SPACING_MM <= pixel_mm <= MAX_SPACING_MM:
         raise PlacvolError(
             f"A pixel size of {pixel_mm:g} mm is outside {MIN_SPACING_MM:g} to {MAX_SPACING_MM:g} mm. Check its units."
         )
-    if output and (output / "report.html").exists() and not (output / "metrics.csv").exists():
-        raise PlacvolError(f"{output} holds another command's report, which would be lost. Choose a new folder.")
 
 
 def _named(paths: Sequence[str | Path]) -> dict[str, Folder]:
