@@ -7,6 +7,7 @@ import pandas as pd
 import PIL.Image
 import pydicom
 import pytest
+import SimpleITK as sitk
 from pelvic_shapes import Canvas, floor
 
 from placvol.errors import PlacvolError, ScanError
@@ -163,6 +164,17 @@ def test_given_masks_are_measured_and_every_image_is_accounted_for(tmp_path, pla
     assert "overwritten" in placvol("pelvic-floor", images, "-o", tmp_path, "--masks", masks, status=1)
 
 
+def test_masks_of_mixed_formats_pair_and_a_flipped_one_is_refused(tmp_path):
+    labels = floor(Canvas((0.5, 0.5), 12, side=96))[0]
+    for shade, name in enumerate("abc"):
+        save(GREYS[labels] + shade, tmp_path / f"images/{name}.png")
+    save(labels, tmp_path / "masks/a.png")
+    sitk.WriteImage(sitk.GetImageFromArray(labels[None]), tmp_path / "masks/b.nii.gz")
+    sitk.WriteImage(sitk.Flip(sitk.GetImageFromArray(labels), [False, True]), tmp_path / "masks/c.nrrd")
+    rows = pelvic_floor(tmp_path / "images", tmp_path / "out", masks=tmp_path / "masks", pixel_mm=0.5).measurements
+    assert rows["muscle_echogenicity"][:2].tolist() == [200, 201] and rows["reason"][2] == "bad_geometry"
+
+
 def test_a_manifest_lists_all_its_problems(tmp_path):
     (tmp_path / "list.csv").write_text("image,maneuver,spacing_mm,spacing_x_mm\na.png,cough,30,\nb.png,rest,,0.3")
     with pytest.raises(PlacvolError, match=r"(?s)3 problems.*outside.*not rest.*both"):
@@ -252,6 +264,13 @@ def test_drafts_stay_drafts_until_they_are_changed_and_changes_are_kept(clinic, 
     assert "copies" in study.validation.summary and not study.validation.passed
     assert checksum(out / "edited/images/1.png") == checksum(clinic / "references/1.png")
     assert is_draft(out / "masks/images/1.png") and "edited/" in study.warnings[0]
+
+
+def test_the_masks_of_segment_are_drafts_in_any_subfolder(clinic, tmp_path):
+    shutil.copytree(clinic / "references", tmp_path / "segmented/images")
+    (tmp_path / "segmented/segments.csv").touch()
+    study = pelvic_floor(clinic / "images/1.png", tmp_path / "out", masks=tmp_path / "segmented/images", pixel_mm=0.5)
+    assert study.measurements.loc[0, ["reason", "measured_by"]].tolist() == ["model_not_validated", "model"]
 
 
 def test_the_preset_states_the_defaults_and_needs_a_model():

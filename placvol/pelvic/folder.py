@@ -1,6 +1,5 @@
 """The folder that `pelvic-floor` writes."""
 
-import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,9 +8,8 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from placvol.errors import PlacvolError
-from placvol.files import write_text
+from placvol.study.folder import read_stored, write_stored
 
-FORMAT_VERSION = 1
 RECORD = "pelvic_floor.json"
 SUBFOLDERS = ("masks", "overlays", "edited")
 _FILES = (
@@ -21,7 +19,7 @@ _FILES = (
 
 
 def write_record(folder: Path, record: dict[str, Any]) -> None:
-    write_text(folder / RECORD, json.dumps({"format_version": FORMAT_VERSION} | record, indent=2) + "\n")
+    write_stored(folder / RECORD, record)
 
 
 @contextmanager
@@ -29,7 +27,7 @@ def claimed(folder: Path, inputs: Sequence[Path], writes_masks: bool) -> Iterato
     """Keep other runs out, refuse to overwrite the user's files, and clear an earlier run's tables."""
     own = [folder.resolve() / name for name in (*_FILES, "overlays", *["masks"] * writes_masks)]
     given = {place for path in map(Path.resolve, inputs) for place in (path, *path.parents)}
-    is_new = not _has_record(folder)
+    is_new = read_stored(folder / RECORD, "Choose another folder.") is None
     if taken := [path.name for path in own if path in given or is_new and path.exists()]:
         raise PlacvolError(f"{folder} already holds {taken[0]}, which would be overwritten. Choose another folder.")
     folder.mkdir(parents=True, exist_ok=True)
@@ -45,15 +43,3 @@ def claimed(folder: Path, inputs: Sequence[Path], writes_masks: bool) -> Iterato
         yield
     finally:
         lock.release()
-
-
-def _has_record(folder: Path) -> bool:
-    if not (path := folder / RECORD).exists():
-        return False
-    try:
-        version = json.loads(path.read_bytes())["format_version"]
-    except (ValueError, KeyError, TypeError) as error:
-        raise PlacvolError(f"{path} is damaged, or is not placvol's. Choose another folder.") from error
-    if version != FORMAT_VERSION:
-        raise PlacvolError(f"{path} is from a newer placvol (format {version}). Upgrade placvol.")
-    return True

@@ -13,6 +13,7 @@ from placvol.pelvic.scale import OUT_OF_RANGE
 from placvol.read.discover import by_id, collect, find_masks
 from placvol.read.frame import Spacing, is_frame
 from placvol.read.ids import absolute
+from placvol.read.labels import is_picture
 from placvol.read.limits import MAX_SPACING_MM, MIN_SPACING_MM
 from placvol.read.manifest import TABLE_EXTENSIONS
 from placvol.tables.numbers import is_missing, parse_numbers
@@ -54,6 +55,8 @@ def find_images(paths: Sequence[Path], exclude: Sequence[Path]) -> tuple[list[So
 def pair_masks(sources: Sequence[Source], folder: Path) -> tuple[Mapping[str, Path], list[str]]:
     """Each image's mask in the folder: the one that its manifest names, or that has its id. And the unused ones."""
     masks = find_masks([folder])
+    if pictures := collect([folder], is_picture, ())[0]:  # which `find_masks` passes over beside other formats
+        masks = by_id(pictures) | masks
     files = {path.resolve() for path in masks.values()}
     paired = {each.id: each.listed_mask for each in sources if each.listed_mask and each.listed_mask in files}
     ids = [source.id for source in sources]

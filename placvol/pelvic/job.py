@@ -10,16 +10,17 @@ import numpy as np
 from placvol.convert.sonogram import flat_sonogram
 from placvol.errors import ScanError
 from placvol.evaluate.score import score
-from placvol.image import Grid, Image
+from placvol.image import Image
 from placvol.measure.draft import make_draft
 from placvol.measure.settings import Method
 from placvol.measure.status import NOT_VALIDATED
 from placvol.pelvic.checks import review_reasons
-from placvol.pelvic.masks import is_draft, read_floor_mask, write_draft
+from placvol.pelvic.masks import is_draft, is_segmented, read_floor_mask, write_draft
 from placvol.pelvic.measure import STRUCTURES, measure_floor
 from placvol.pelvic.scale import pixel_size
 from placvol.pelvic.settings import PelvicLimits
 from placvol.read.frame import Frame, Spacing, read_frame
+from placvol.read.labels import flat_image
 from placvol.read.opening import errors_naming
 from placvol.report.pelvic_overlay import write_overlay
 from placvol.segment.model import workers_model
@@ -96,14 +97,14 @@ def _segment(result: Result, job: Job, frame: Frame) -> np.ndarray:
 def _given(result: Result, job: Job, frame: Frame) -> np.ndarray:
     if job.mask is None:
         raise ScanError("no_mask", f"{job.image.name}: no mask has its id. Name its mask after it.")
-    labels, unchanged = read_floor_mask(job.mask, frame.grey.shape), is_draft(job.mask)
-    result.reasons += [NOT_VALIDATED] * unchanged
-    result.row["measured_by"] = "model" if unchanged else "external"
+    labels, drafted = read_floor_mask(job.mask, frame.grey.shape), is_draft(job.mask) or is_segmented(job.mask)
+    result.reasons += [NOT_VALIDATED] * drafted
+    result.row["measured_by"] = "model" if drafted else "external"
     return labels
 
 
 def _placed(labels: np.ndarray, spacing_mm: Spacing) -> Image:
-    return Image(labels, Grid(labels.shape[::-1], spacing_mm, (0.0, 0.0), (1.0, 0.0, 0.0, 1.0)))
+    return Image(labels, replace(flat_image(labels).grid, spacing_mm=spacing_mm))
 
 
 def _compare(frame: Frame, mask: Image, path: Path, measured: bool = True) -> dict[str, Any]:

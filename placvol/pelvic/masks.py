@@ -19,8 +19,13 @@ _COLOURS = [0, 0, 0, 0, 158, 115, 213, 94, 0]  # a palette, since the values 1 a
 
 def read_floor_mask(path: Path, shape: tuple[int, ...]) -> np.ndarray:
     """The labels of an image of that shape."""
-    labels = read_labels(path).array.squeeze()
+    mask = read_labels(path)
+    labels, in_plane = mask.array.squeeze(), mask.grid.axes[:2, :2] / mask.grid.spacing_mm[:2]
     with errors_naming(path):
+        # Both axes are negated where a program only calls them RAS for LPS.
+        if not any(np.allclose(in_plane, sign * np.eye(2), atol=1e-3) for sign in (1, -1)):
+            cause = "its header flips or turns it, so it may not lie on its image"
+            raise ScanError("bad_geometry", f"{cause}. Save it as PNG, the same way up as the image.")
         if labels.shape != shape:
             found, wanted = (" x ".join(map(str, each[::-1])) for each in (labels.shape, shape))
             raise ScanError("size_mismatch", f"it is {found} pixels, but its image is {wanted}. Save it at that size.")
@@ -45,6 +50,11 @@ def is_draft(path: Path) -> bool:
             return "Comment" in picture.info and picture.info["Comment"] == _mark(np.array(picture))
     except (OSError, SyntaxError, ValueError, PIL.Image.DecompressionBombError):
         return False
+
+
+def is_segmented(path: Path) -> bool:
+    """Whether it lies in a folder that `placvol segment` wrote. Those masks carry no mark of their own."""
+    return any((folder / "segments.csv").is_file() for folder in path.resolve().parents)
 
 
 def make_way(path: Path, refuge: Path) -> bool:

@@ -10,7 +10,6 @@ import pandas as pd
 from placvol import __version__
 from placvol.errors import PlacvolError, ScanError
 from placvol.files import as_paths
-from placvol.measure.status import NOT_VALIDATED
 from placvol.pelvic.agreement import Agreement, compare, propose, validate, vouched_for
 from placvol.pelvic.folder import SUBFOLDERS, claimed, write_record
 from placvol.pelvic.inputs import Source, find_images, pair_masks
@@ -78,11 +77,6 @@ def pelvic_floor(
             for each in sources
         ]  # fmt: skip
         results = _measure_all(work, jobs, preset.run.time_limit_s, progress)
-        if masks and (Path(masks) / "segments.csv").is_file():
-            warnings.append(f"{masks} was written by placvol segment, so its masks are drafts.")
-            for result in results:
-                result.reasons.append(NOT_VALIDATED)
-                result.row["measured_by"] = "model"
 
         table = image_table(sources, results)
         agreement = compare(table, results, list(references)) if references else None
