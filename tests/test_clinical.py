@@ -296,6 +296,7 @@ def test_external_volumes(volumes):
     assert list(table) == ["id", "subject", "status", "reason", "volume_ml", "operator"]
     assert list(table["subject"]) == ["012", "012", "13"] and set(table["status"]) == {""}
     assert_array_equal(table["volume_ml"], [59.1, 0, NAN])
+    assert table.attrs["notes"][0].startswith("v.csv: Row 3 holds labels")
 
 
 def test_our_own_volumes_ignore_the_clinical_tables_settings(volumes):

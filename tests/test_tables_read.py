@@ -65,6 +65,7 @@ def test_names_under_a_row_of_labels_are_the_header(saved):
 def test_a_table_above_a_fuller_one_is_not_lost(saved):
     with pytest.raises(PlacvolError, match="different headers in rows 1 and 4"):
         read_table(saved("id,ga\na,87\n\nid,ga,site\nb,88,North\n"), ["id"], ["ga", "site"])
+    assert len(read_table(saved("ID,GA,Hospital\n,days,\nid,ga,site\nb,88,North\n"), ["id"], ["ga", "site"])) == 1
 
 
 def test_one_column_is_not_split(saved):

@@ -40,7 +40,7 @@ def read_volumes(path: Path | str, settings: ClinicalSettings = DEFAULTS) -> pd.
     read = {records.raw(name).name for name in table if name in records}
     table = table.join(records.table[[name for name in records.table if name not in {*read, *table}]])
     table = table.reset_index(drop=True)
-    table.attrs = {**records.table.attrs, "notes": tuple(records.notes)}
+    table.attrs = {**records.table.attrs, "notes": tuple(f"{Path(path).name}: {note}" for note in records.notes)}
     return table
 
 

@@ -50,7 +50,7 @@ def _of_range(cohort: Cohort) -> Iterator[str]:
     lost = cohort.scans[cohort.scans.exclusion == "outside_mom_model"]
     if (model := cohort.model) is None or lost.empty:
         return
-    outside = {model.by: ~lost[model.by].between(*model.valid).to_numpy()}
+    outside: dict[str, np.ndarray] = {model.by: ~lost[model.by].between(*model.valid).to_numpy()}
     outside |= {term.column: np.isnan(term.encode(lost[term.column])).any(axis=1) for term in model.covariates}
     covered = {model.by: "{:g} to {:g}".format(*model.valid)} | {term.column: term.covers for term in model.covariates}
     for column, where in outside.items():

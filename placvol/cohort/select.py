@@ -35,7 +35,7 @@ def as_scans(volumes: pd.DataFrame, provisional: bool) -> pd.DataFrame:
     volumes = volumes.reset_index(drop=True)
 
     def text(column: str) -> pd.Series:
-        return volumes.get(column, pd.Series("", volumes.index)).astype(object).fillna("").astype(str)
+        return volumes.get(column, pd.Series("", volumes.index)).astype("string").fillna("").astype(str)
 
     subject, status, reason = text("subject"), text("status"), text("reason")
     scans = pd.DataFrame({

@@ -111,14 +111,11 @@ class _HeaderSearch:
                 f"{listed(cell.strip() for cell in header if cell.strip())}. "
                 "Rename the column, or map it under `columns` in the preset."
             )
-        # A row of labels may lie just above the header, but a table above it would be lost.
+        # Rows of labels and units may lie above the header, but a table above it would be lost.
         for earlier, row in enumerate(rows[:position]):
             required, optional, _ = self._likeness(row)
-            if (
-                required == len(self.required)
-                and required + optional > 1
-                and any(map(any, rows[earlier + 1 : position]))
-            ):
+            between = (cell for below in rows[earlier + 1 : position] for cell in below)
+            if required == len(self.required) and required + optional > 1 and any(c[:1].isdigit() for c in between):
                 raise PlacvolError(
                     f"{self.path} has different headers in rows {earlier + 1} and {position + 1}. "
                     "Put all the rows under one header."
