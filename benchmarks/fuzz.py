@@ -9,6 +9,7 @@ tries each of them once, and exits with 1 if any is still a finding.
 
 import argparse
 import contextlib
+import io
 import resource
 import signal
 import sys
@@ -19,6 +20,7 @@ from pathlib import Path
 
 import atheris
 import numpy as np
+import PIL.Image
 
 with (
     atheris.instrument_imports(include=["placvol.read", "pydicom"])
@@ -69,14 +71,20 @@ def seeds() -> list[bytes]:
     rgb = grey | {"SamplesPerPixel": 3, "PlanarConfiguration": 0, "PhotometricInterpretation": "RGB"}
     rgb["PixelData"] = bytes(range(48))
     palette = grey | {"PhotometricInterpretation": "PALETTE COLOR"}
+    segmented = palette.copy()
     for colour in "Red", "Green", "Blue":
-        palette[f"{colour}PaletteColorLookupTableDescriptor"] = [16, 0, 16]
+        descriptor = f"{colour}PaletteColorLookupTableDescriptor"
+        palette[descriptor] = segmented[descriptor] = [16, 0, 16]
+        segmented[f"Segmented{colour}PaletteColorLookupTableData"] = np.array([0, 1, 0, 1, 15, 999], "<u2").tobytes()
         palette[f"{colour}PaletteColorLookupTableData"] = bytes(range(32))
     runs = grey | {"PixelData": pydicom.encaps.encapsulate([b"\1\0\0\0\x40".ljust(64, b"\0") + b"\xf1\7"])}
+    PIL.Image.new("L", (4, 4)).save(saved := io.BytesIO(), "JPEG")
+    jpeg = grey | {"PixelData": pydicom.encaps.encapsulate([saved.getvalue()])}
     implicit, run_length = pydicom.uid.ImplicitVRLittleEndian, pydicom.uid.RLELossless
     return [
         *map(build.stream, streams),
-        *(build.wrapper(None, **picture) for picture in (grey, rgb, palette)),
+        *(build.wrapper(None, **picture) for picture in (grey, rgb, palette, segmented)),
+        build.wrapper(None, syntax=pydicom.uid.JPEGBaseline8Bit, **jpeg),
         build.wrapper(None, syntax=run_length, **runs),
         build.wrapper(build.stream(fan), **grey),
         build.wrapper(build.stream(flat), syntax=implicit, **grey),

@@ -1,5 +1,6 @@
 import sys
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 from kretz_files import (
@@ -14,6 +15,8 @@ from kretz_files import (
     wrapper,
 )
 
+from placvol.image import Grid, Image
+from placvol.read.itk import write_image
 from placvol_cli.main import main
 
 
@@ -37,6 +40,14 @@ def test_every_file_is_described_or_explained(tmp_path):
         "2 of 3 scans can be read. Other files ignored: 1.",
     ):  # fmt: skip
         assert words in result.output
+
+
+def test_masks_and_converted_scans_get_the_verdict_of_a_run(tmp_path, placvol):
+    (tmp_path / "a.vol").write_bytes(stream(cartesian_records() | {(0x0010, 0x0022): doubles(0.3)}))
+    placvol("convert", tmp_path / "a.vol", "-o", tmp_path / "grey.nii")
+    write_image(Image(np.pad(np.ones((9,) * 3, np.uint8), 2), Grid((13,) * 3, (0.6,) * 3)), tmp_path / "mask.nii")
+    output = inspect(tmp_path).output
+    assert "grey: needs review (spacing_conflict)" in output and "mask: cannot be used (not_a_scan)" in output
 
 
 def test_exit_status(tmp_path):

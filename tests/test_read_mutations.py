@@ -1,10 +1,12 @@
 """Whatever the bytes, reading gives a sound scan or a `ScanError`, quietly and without quoting the file."""
 
+import io
 import random
 import traceback
 import tracemalloc
 
 import numpy as np
+import PIL.Image
 import pydicom
 import pytest
 from kretz_files import GREY, Probe, base_records, cartesian_records, doubles, stream, wrapper
@@ -82,20 +84,55 @@ def wide_fan():
     return stream(base_records(Probe(2)) | tables)
 
 
+def picture(**elements):
+    grey = {"BitsStored": 8, "PixelRepresentation": 0, "SamplesPerPixel": 1, "PhotometricInterpretation": "MONOCHROME2"}
+    return wrapper(None, **grey | elements)
+
+
 def vast_picture():
     pixels = pydicom.encaps.encapsulate([b"\1\0\0\0\x40".ljust(66, b"\0")])
-    return wrapper(
-        None, syntax=pydicom.uid.RLELossless, Rows=7000, Columns=7000, BitsStored=8, PixelRepresentation=0,
-        SamplesPerPixel=1, PhotometricInterpretation="MONOCHROME2", PixelData=pixels,
-    )  # fmt: skip
+    return picture(syntax=pydicom.uid.RLELossless, Rows=7000, Columns=7000, PixelData=pixels)
 
 
-@pytest.mark.parametrize(("build", "read"), [(wide_fan, read_scan), (vast_picture, read_frame)])
-def test_a_small_file_that_claims_much_is_refused_with_little_memory(tmp_path, build, read):
+def jpeg(height=48, width=64, frames=1):
+    """A grey of 100, in a stream that claims this size."""
+    PIL.Image.new("L", (64, 48), 100).save(saved := io.BytesIO(), "JPEG")
+    content = saved.getvalue().replace(b"\x08\0\x30\0\x40", b"\x08" + height.to_bytes(2) + width.to_bytes(2))
+    return picture(syntax=pydicom.uid.JPEGBaseline8Bit, PixelData=pydicom.encaps.encapsulate([content] * frames))
+
+
+def segmented(*words):
+    palette = {}
+    for colour in "Red", "Green", "Blue":
+        palette[f"{colour}PaletteColorLookupTableDescriptor"] = [256, 0, 16]
+        palette[f"Segmented{colour}PaletteColorLookupTableData"] = np.array(words, "<u2").tobytes()
+    return picture(PhotometricInterpretation="PALETTE COLOR", **palette)
+
+
+def test_jpeg_streams_and_segmented_palettes_are_read(tmp_path):
+    for content, row in (jpeg(), [100] * 64), (segmented(0, 1, 65535, 1, 255, 0), range(255, 191, -1)):
+        (tmp_path / "a").write_bytes(content)
+        assert read_frame(tmp_path / "a").grey.tolist() == [list(row)] * 48
+
+
+@pytest.mark.parametrize(
+    ("build", "read", "cause"),
+    [
+        (wide_fan, read_scan, "voxels does not match"),
+        (vast_picture, read_frame, "other pixels"),
+        (lambda: jpeg(9000, 9000), read_frame, "other pixels"),
+        (lambda: jpeg(64, 48), read_frame, "other pixels"),
+        (lambda: jpeg(frames=2), read_frame, "several frames"),
+        (lambda: picture(PixelData=bytes(2 * 48 * 64)), read_frame, "several frames"),
+        (lambda: segmented(0, 1, 5, *[1, 65535, 5] * 50), read_frame, "palette"),
+        (lambda: segmented(0, 1, 5, 2, 9, 0, 0), read_frame, "palette"),
+    ],
+)
+def test_a_small_file_that_claims_much_is_refused_with_little_memory(tmp_path, build, read, cause):
     (tmp_path / "a").write_bytes(build())
     tracemalloc.start()
     try:
-        with pytest.raises(ScanError, match="voxels does not match|other pixels"):
+        with pytest.raises(ScanError, match=cause):
             read(tmp_path / "a")
         assert tracemalloc.get_traced_memory()[1] < 10**7
     finally:

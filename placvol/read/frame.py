@@ -52,7 +52,7 @@ def read_frame(path: Path) -> Frame:
             from placvol.read.dicom_frame import read_dicom  # pydicom is slow to import
 
             return read_dicom(path)
-        picture, _ = decode_picture(path)
+        picture = decode_picture(path)
     if picture.mode in DEEP_MODES:
         return Frame(read_picture(path).array, "stretched")
     return replace(_shown(picture), simulated=picture.info.get("Software") == SIMULATOR)

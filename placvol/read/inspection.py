@@ -8,6 +8,8 @@ import numpy as np
 
 from placvol.errors import ScanError
 from placvol.files import as_paths
+from placvol.image import Grid
+from placvol.measure.opening import open_sonogram
 from placvol.read.discover import Source, find_scans
 from placvol.read.formats import read_scan
 from placvol.read.scan import Fan, Scan
@@ -31,16 +33,18 @@ class Inspection:
 
 
 def inspect_scans(sources: Iterable[Source]) -> Iterator[Inspection]:
-    """Read the sources of `find_scans` in turn, exactly as a run would."""
+    """Read the sources of `find_scans` in turn, as a run would."""
     for source in sources:
         try:
             scan = read_scan(source.path)
+            # An image file may be a mask, or carry the reasons of the scan that it was converted from.
+            reasons = (open_sonogram(source.path) if isinstance(scan.geometry, Grid) else scan).reasons
         except ScanError as error:
             yield Inspection(source, error=error)
         else:
             metadata = {name.replace("_", " "): text for name, text in scan.metadata.items()}
             facts = {"format": FORMAT_NAMES[scan.format], **_acquisition(scan), **metadata}
-            yield Inspection(source, facts, scan.reasons, scan.notes)
+            yield Inspection(source, facts, reasons, scan.notes)
 
 
 def inspect(scans: str | Path | Sequence[str | Path]) -> list[Inspection]:

@@ -81,10 +81,14 @@ def read_note(path: Path) -> str:
     return note if note.startswith(NOTE_PREFIX) and _fits_header(note) else ""
 
 
-def write_image(image: Image, path: Path, note: str = "") -> None:
-    """Write atomically, in the format of the extension. `note` is up to 79 ASCII characters."""
+def check_extension(path: Path) -> None:
     if not path.name.endswith(IMAGE_EXTENSIONS):
         raise PlacvolError(f"{path}: unknown image format. End the name with {', '.join(IMAGE_EXTENSIONS)}.")
+
+
+def write_image(image: Image, path: Path, note: str = "") -> None:
+    """Write atomically, in the format of the extension. `note` is up to 79 ASCII characters."""
+    check_extension(path)
     if not _fits_header(note):
         raise ValueError(f"A note is at most {MAX_NOTE_LENGTH} printable ASCII characters: {note!r}")
     itk_image = image.to_itk()

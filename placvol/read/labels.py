@@ -28,7 +28,7 @@ def is_picture(path: Path) -> bool:
 def read_picture(path: Path) -> Image:
     """8-bit grey. Colour becomes luminance; a deeper picture is scaled so that its brightest is 255."""
     with errors_naming(path):
-        picture, _ = decode_picture(path)
+        picture = decode_picture(path)
         if picture.mode not in DEEP_MODES:
             return flat_image(np.array(picture.convert("RGBA").convert("L") if picture.mode != "L" else picture))
         grey = np.array(picture, float)
@@ -44,8 +44,8 @@ def read_labels(path: Path) -> Image:
         if not is_picture(path):
             stored = read_stored_mask(path, allow_2d=True)
             return Image(_label_numbers(stored.array), stored.grid)
-        picture, picture_format = decode_picture(path)
-        if picture_format == "JPEG":
+        picture = decode_picture(path)
+        if picture.format == "JPEG":
             raise ScanError("not_a_mask", "JPEG changes the values of a mask. Save the original as PNG.")
         return flat_image(_label_numbers(_painted(picture)))
 
@@ -76,25 +76,32 @@ def flat_image(array: np.ndarray) -> Image:
     return Image(array, Grid(array.shape[::-1], UNKNOWN_SPACING, (0.0, 0.0), (1.0, 0.0, 0.0, 1.0)))
 
 
-def decode_picture(path: Path) -> tuple[PIL.Image.Image, str | None]:
-    """The picture, turned as a viewer shows it, and its format."""
-    too_large = ScanError("too_large", f"it has over {MAX_PIXELS // 10**6} million pixels. Crop or shrink it.")
+def check_pixels(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise _too_large()
+
+
+def _too_large() -> ScanError:
+    return ScanError("too_large", f"it has over {MAX_PIXELS // 10**6} million pixels. Crop or shrink it.")
+
+
+def decode_picture(path: Path) -> PIL.Image.Image:
+    """The picture, turned as a viewer shows it."""
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         try:
             picture = PIL.Image.open(file, formats=("PNG", "BMP", "JPEG", "TIFF"))
-            if picture.width * picture.height > MAX_PIXELS:
-                raise too_large
+            check_pixels(*picture.size)
             if getattr(picture, "n_frames", 1) > 1:
                 raise ScanError("cine", "it holds several frames. Save each as a picture of its own.")
             PIL.ImageOps.exif_transpose(picture, in_place=True)  # this also loads the pixels
         except PIL.Image.DecompressionBombError:
-            raise too_large from None
+            raise _too_large() from None
         except PIL.UnidentifiedImageError:
             cause = "it is not a PNG, BMP, JPEG or TIFF picture"
             raise ScanError("not_a_picture", f"{cause}. Export it again in one of those formats.") from None
         except (OSError, SyntaxError, ValueError, TypeError):  # all of which Pillow's decoders raise
             raise corrupt("its pixels cannot be decoded") from None
-    return picture, picture.format
+    return picture
 
 
 def _painted(picture: PIL.Image.Image) -> np.ndarray:

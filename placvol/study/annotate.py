@@ -12,7 +12,7 @@ from placvol.convert.sonogram import Sonogram
 from placvol.errors import PlacvolError
 from placvol.image import Image
 from placvol.measure.opening import open_sonogram
-from placvol.read.itk import IMAGE_EXTENSIONS, read_mask, write_image
+from placvol.read.itk import check_extension, read_mask, write_image
 from placvol.read.labels import read_strokes
 from placvol.read.opening import errors_naming
 from placvol.study.outcome import Outcome, on_file
@@ -33,8 +33,7 @@ def annotate(
         raise PlacvolError("Give one of --seeds and --slices.")
     if slices and not (find_spec("itk") and find_spec("itk.itkMorphologicalContourInterpolatorPython")):
         raise PlacvolError('--slices needs more packages. In placvol\'s folder, run: pip install ".[annotate]"')
-    if not output.name.endswith(IMAGE_EXTENSIONS):
-        raise PlacvolError(f"{output}: unknown image format. End the name with {', '.join(IMAGE_EXTENSIONS)}.")
+    check_extension(output)
     if output.resolve() == Path(drawing).resolve():
         raise PlacvolError(f"{output} is your drawing. Choose a different name for the mask.")
     if output.exists() and not overwrite:
