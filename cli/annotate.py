@@ -1,10 +1,11 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
 from . import options
-from .outcomes import report
+from .outcomes import report, say
 
 
 @click.command()
@@ -26,4 +27,7 @@ def annotate(scan: Path, output: Path, **settings: Any) -> None:
         raise click.UsageError("Give one of --seeds and --slices.")
     from placvol.study.annotate import annotate
 
-    report([annotate(scan, output, **settings)], output)
+    outcome = annotate(scan, output, **settings)
+    if outcome.message:
+        say(f"Warning: {outcome.message}", err=True)
+    report([replace(outcome, message="")], output)

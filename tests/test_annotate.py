@@ -145,6 +145,9 @@ def test_bad_strokes_and_usage(scan, truth, saved, tmp_path, placvol, monkeypatc
     strokes, output = strokes_on(truth.grid), tmp_path / "a.nii.gz"
     far = strokes % 2
     far[0, 0, 0] = 2
+    painted = np.where(level(*points(truth.grid)) < 1, 1, 2).astype(np.uint8)
+    painted[..., :20] = 0  # far from the placenta
+    assert "unmarked" in placvol("annotate", scan, "--seeds", saved(painted, truth.grid), "-o", output, status=1)
     for array, cause in (0 * strokes, "all 0"), (strokes % 2, "are 1. "), (3 * strokes, "3, 6"), (far, "a loop"):
         assert cause in placvol("annotate", scan, "--seeds", saved(array, truth.grid), "-o", output, status=1)
     seeds = saved(np.choose(strokes, [0, 2, 1]).astype(np.uint8), truth.grid)
@@ -154,7 +157,7 @@ def test_bad_strokes_and_usage(scan, truth, saved, tmp_path, placvol, monkeypatc
     output.write_text("mine")
     assert "--overwrite" in placvol("annotate", scan, "--seeds", seeds, "-o", output, status=1)
     assert output.read_text() == "mine"
-    assert "swapped" in placvol("annotate", scan, "--seeds", seeds, "-o", output, "--overwrite")
+    assert "swapped" in placvol("annotate", scan, "--seeds", seeds, "-o", output, "--overwrite", "--quiet")
     monkeypatch.setattr("placvol.study.annotate.find_spec", lambda name: None)
     with pytest.raises(PlacvolError, match=r"pip install .*\[annotate\]"):
         annotate(scan, tmp_path / "b.nii.gz", slices=seeds)
@@ -193,6 +196,18 @@ def test_crossing_apart_single_and_finished_slices():
     for array in block, block[:1], 0 * block:
         with pytest.raises(ScanError, match="Draw"):
             filled(array)
+
+
+@needs_itk
+def test_slips_of_the_pen_are_named():
+    y, x = np.ogrid[-35:36, -35:36]
+    radius, drawn = np.hypot(y, x), np.zeros((13, 71, 71), np.uint8)
+    drawn[[0, 12]], drawn[6] = radius < 15, np.abs(radius - 30) < 0.8
+    assert filled(drawn)[1] == ""
+    stray, gap, ring = drawn.copy(), drawn.copy(), drawn.copy()
+    stray[3, 35, 35], gap[6, 33:37, :35], ring[6] = 1, 0, np.abs(radius - 22) < 8
+    for array, words in (stray, "stray mark"), (gap, "Close its outline"), (ring, "thick ring"):
+        assert words in filled(array)[1]
 
 
 @needs_itk

@@ -36,9 +36,15 @@ def read_drawn_mask(
     if 2 in (drawn.array.ndim, sonogram.fov.ndim):
         return drawn
     with errors_naming(path):
-        if (inside := trimmed(drawn).array).any() and not ndimage.binary_erosion(inside).any():
-            raise ScanError("not_filled", "it holds only strokes or slices. Fill it in with placvol annotate.")
+        check_filled(drawn)
         return in_scan_space(drawn, sonogram, slicerheart, draft)
+
+
+def check_filled(drawn: Image) -> None:
+    """It takes a whole cube of voxels to tell: where slices cross, a voxel has all six neighbours."""
+    inside = trimmed(drawn).array
+    if inside.any() and not ndimage.minimum_filter(inside, 3, mode="constant").any():
+        raise ScanError("not_filled", "it holds only strokes or slices. Fill it in with placvol annotate.")
 
 
 def in_scan_space(

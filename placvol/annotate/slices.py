@@ -11,6 +11,7 @@ from placvol.image import Image, bounding_box
 
 MIN_EMPTY_SHARE = 0.25  # of the planes along an axis, for the slices to count as stacked along it
 MAX_END_SHARE = 0.7  # of the largest slice's area
+MIN_LINE_LENGTH = 20  # in its own widths; no section of a placenta is so thin
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +32,9 @@ def fill_between_slices(drawn: Image) -> Filled:
     notes: tuple[str, ...] = ()
     if stacked is not None:
         stack = np.moveaxis(slices, stacked, 0)
-        for index in planes[stacked]:
-            stack[index] = ndimage.binary_fill_holes(stack[index])
-        notes = _cautions(stack[planes[stacked]])
+        as_drawn = stack[planes[stacked]]
+        stack[planes[stacked]] = [ndimage.binary_fill_holes(section) for section in as_drawn]
+        notes = _cautions(as_drawn, stack[planes[stacked]])
     filled = _interpolate(slices, None if stacked is None else (stacked, planes[stacked].tolist()))
     if np.count_nonzero(filled) < 1.1 * np.count_nonzero(slices):
         raise ScanError(
@@ -44,8 +45,9 @@ def fill_between_slices(drawn: Image) -> Filled:
     return Filled(Image(np.ascontiguousarray(filled[1:-1, 1:-1, 1:-1]), drawn.grid.crop(box)), notes)
 
 
-def _cautions(sections: np.ndarray) -> tuple[str, ...]:
+def _cautions(as_drawn: np.ndarray, sections: np.ndarray) -> tuple[str, ...]:
     areas = sections.sum(axis=(1, 2))
+    holes = [(after > before).sum() for before, after in zip(as_drawn, sections, strict=True) if not _is_line(before)]
     cautions = {
         "The mask stops at a slice where the placenta is still large. Draw one nearer its edge.": (
             max(areas[0], areas[-1]) > MAX_END_SHARE * areas.max()
@@ -53,8 +55,20 @@ def _cautions(sections: np.ndarray) -> tuple[str, ...]:
         "Two neighbouring slices do not overlap, so they may not be joined. Draw one between them.": (
             not all((first & second).any() for first, second in pairwise(sections))
         ),
+        "A slice is far smaller than both of its neighbours, which pinches the mask. Erase any stray mark.": (
+            (areas[1:-1] < np.minimum(areas[:-2], areas[2:]) / 2).any()
+        ),
+        "A slice holds only a line, so nothing was filled there. Close its outline.": any(map(_is_line, sections)),
+        "A thick ring was filled in. If the placenta surrounds the sac there, draw in another direction.": (
+            sum(holes) > 0.05 * areas.sum()
+        ),
     }
     return tuple(caution for caution, applies in cautions.items() if applies)
+
+
+def _is_line(section: np.ndarray) -> bool:
+    width = 2 * ndimage.distance_transform_edt(section).max()
+    return bool(section.sum() > MIN_LINE_LENGTH * width**2)
 
 
 def _interpolate(slices: np.ndarray, stack: tuple[int, list[int]] | None) -> np.ndarray:

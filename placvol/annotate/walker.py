@@ -56,9 +56,10 @@ def _seeds(placed: np.ndarray, seen: np.ndarray, block_mm: float) -> np.ndarray:
     """One marked voxel is enough to mark its block."""
     votes = block_mean(placed == PLACENTA, COARSE) - block_mean(placed == BACKGROUND, COARSE)
     seeds = np.select([~seen, votes > 0, votes < 0], [UNSEEN, PLACENTA, BACKGROUND], 0).astype(np.int8)
-    if not ((seeds == PLACENTA).any() and (seeds == BACKGROUND).any() and (seeds == 0).any()):
-        raise _too_few()
+    has_both = (seeds == PLACENTA).any() and (seeds == BACKGROUND).any()
     seeds[seen & (ndimage.distance_transform_edt(seeds != PLACENTA) * block_mm > REACH_MM)] = BACKGROUND
+    if not (has_both and (seeds == 0).any()):
+        raise _too_few()
     return seeds
 
 
