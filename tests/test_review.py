@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from placvol.annotate.mirror import mirrored
 from placvol.errors import PlacvolError
 from placvol.image import Grid, Image
 from placvol.read.itk import read_mask, write_image
@@ -192,6 +193,39 @@ def test_one_faulty_row_and_nothing_is_applied(study, tmp_path, row, cause):
     assert not (study / "reviewed").exists()
 
 
+def test_an_erased_mask_cannot_be_accepted_and_can_be_rejected(study):
+    draw_box(study, "sim0001", study / "masks/sim0001.nii.gz", side=0)
+    with pytest.raises(PlacvolError, match="or reject the scan"):
+        review(study, reviewer="rater1")
+    volumes = decide(study, "id,decision\nsim0001,reject").study.volumes
+    assert volumes["status"][1] == "rejected" and volumes["volume_ml"][1] == volumes["draft_ml"][1] > 0
+    assert read_mask(study / "edited/sim0001.nii.gz").volume_ml() == 0
+
+
+def test_an_edit_in_place_is_checked_like_any_correction(cohort, study):
+    path, truth = study / "masks/sim0001.nii.gz", read_mask(cohort / "masks/sim0001.nii.gz")
+    slices = np.zeros_like(truth.array)
+    slices[:, ::10], slices[..., ::10] = truth.array[:, ::10], truth.array[..., ::10]
+    for mask, cause in (Image(slices, truth.grid), "only strokes or slices"), (mirrored(truth), "outside masks/"):
+        write_image(mask, path)
+        with pytest.raises(PlacvolError, match=cause):
+            review(study, reviewer="rater1", slicerheart=True)
+    box_ml = draw_box(study, "sim0001", path, side=20)
+    result = decide(study, "id,mask\nsim0001,study/../study/masks/sim0001.nii.gz", slicerheart=True).study
+    assert result.volumes["volume_ml"][1] == box_ml and "implausible volume" in " ".join(result.warnings)
+    assert result.volumes["status"][1] == "ok" and not (study / "edited").exists()
+
+
+def test_work_that_would_be_passed_over_is_named(study, tmp_path):
+    assert not decide(study, "id,decision\nsim0001,reject\nsim0002,reject").study.warnings
+    draw_box(study, "sim0003", study / "masks/sim0003.nii.seg.nrrd")
+    (tmp_path / "scans/sim0002.vol").rename(tmp_path / "scans/renamed.vol")
+    run("scans", study)
+    warnings = " ".join(decide(study, "id,decision\nsim0001,accept").study.warnings)
+    for words in "does not apply: renamed.", "corrected_mask: sim0003.nii.seg.nrrd.", "review_log.csv: sim0001.":
+        assert words in warnings
+
+
 def test_a_damaged_or_newer_log_is_never_passed_over(study, tmp_path):
     with pytest.raises(PlacvolError, match="not the folder of a finished run"):
         review(tmp_path / "scans")
@@ -202,6 +236,10 @@ def test_a_damaged_or_newer_log_is_never_passed_over(study, tmp_path):
         log.write_text(text)
         with pytest.raises(PlacvolError, match=cause):
             run("scans", study)
+    shutil.rmtree(study / "reviewed")
+    with pytest.raises(PlacvolError, match="decisions.json is missing"):
+        run("scans", study)
+    assert len(table(study / "review_log.csv")) == 1
 
 
 def test_a_table_that_a_spreadsheet_saved_again(tmp_path):

@@ -38,6 +38,8 @@ History = Sequence[Decision]  # of one scan, oldest first
 
 def read_log(folder: RunFolder) -> list[Decision]:
     stored = read_stored(folder.log, "Restore it from a backup.")
+    if stored is None and (copy := folder.path / "review_log.csv").exists():
+        raise PlacvolError(f"{folder.log} is missing. Restore it from a backup, or delete {copy} to review afresh.")
     try:
         log = [Decision(**entry) for entry in stored["decisions"]] if stored else []
     except (KeyError, TypeError) as error:

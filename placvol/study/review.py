@@ -1,8 +1,9 @@
 """`placvol review`: apply a person's decisions and corrected masks to a run, and refresh all that follows."""
 
 import getpass
+import os
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,13 +11,25 @@ from tempfile import TemporaryDirectory
 
 from placvol.errors import PlacvolError, ScanError
 from placvol.files import TEMPORARY_PREFIX, checksum
+from placvol.measure.settings import QualityLimits
+from placvol.read.discover import IMAGE_NAME
 from placvol.study.batch import settle_scans
 from placvol.study.conclude import Study, conclude
 from placvol.study.corrections import Correction, take_correction
-from placvol.study.decisions import ACCEPT, CLEAR, Decision, History, by_scan, read_log, standing, write_log
+from placvol.study.decisions import (
+    ACCEPT,
+    CLEAR,
+    REJECT,
+    Decision,
+    History,
+    by_scan,
+    read_log,
+    standing,
+    write_log,
+)
 from placvol.study.folder import RunFolder
 from placvol.study.journal import Record, read_journal
-from placvol.study.outlines import copy_file, is_edited, key_in_force, outline_file, reopen, set_aside
+from placvol.study.outlines import copy_file, is_edited, key_in_force, outline_file, set_aside
 from placvol.study.plan import Plan, read_plan
 from placvol.study.verdicts import Verdict, read_verdicts
 from placvol.study.volumes import duplicates, scan_table
@@ -24,6 +37,7 @@ from placvol.tables.problems import Problems, listed
 from placvol.workers import Progress, silent
 
 _CHANGED = "These decisions were not applied, since the scan or its outline has changed. Review them again"
+_UNREAD = "These files in masks/ were not read. Save a correction as <id>.nii.gz, or name it under corrected_mask"
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +74,9 @@ def review(
         with TemporaryDirectory(prefix=TEMPORARY_PREFIX, dir=folder.path) as scratch:
             table = scan_table(plan.sources, list(records.values()), plan.card)
             copies, scans = set(table["id"][duplicates(table)]), {each.id: each.path for each in plan.sources}
-            sitting = _Sitting(folder, Path(scratch), reviewer or _login(), copies, scans, slicerheart)
+            sitting = _Sitting(
+                folder, Path(scratch), reviewer or _login(), copies, scans, slicerheart, plan.preset.quality
+            )
             sitting.consider(records, by_scan(log), verdicts, Problems(decisions or folder.path))
             sitting.keep_files()
         if sitting.applied:
@@ -70,10 +86,23 @@ def review(
         for decision in sitting.applied:
             if not folder.pictures(decision.id)[0].exists():
                 sitting.remarks["These have no picture until a run finds their scans"].append(decision.id)
+        if unread := _unread_masks(folder, verdicts):
+            sitting.remarks[_UNREAD] = unread
+        warnings += stranded([*log, *sitting.applied], settled)
         warnings += [*notes, *(f"{remark}: {listed(ids, 10)}." for remark, ids in sitting.remarks.items())]
         return Review(
             conclude(Path(run), plan, settled, women, warnings, jobs, progress), sitting.applied, sitting.skipped
         )
+
+
+def stranded(log: Sequence[Decision], records: Iterable[Record]) -> list[str]:
+    """A warning of scans whose decision stayed behind under an earlier id. A rejected one could now count again."""
+    histories, keys = by_scan(log), {record.id: record.image_key for record in records}
+    gone = [each for each in log if each.id not in keys]
+    decided = {each.image_key for each in gone if standing(histories[each.id], each.image_key)}
+    names = [name for name, key in keys.items() if key in decided and not standing(histories[name], key)]
+    warning = f"These scans were reviewed under another id, so that decision does not apply: {listed(names, 10)}."
+    return [f"{warning} Give them their earlier ids, or review them again."] * bool(names)
 
 
 @dataclass
@@ -86,6 +115,7 @@ class _Sitting:
     duplicates: set[str]
     scans: Mapping[str, Path]
     slicerheart: bool
+    limits: QualityLimits
     time: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
     applied: list[Decision] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
@@ -113,6 +143,9 @@ class _Sitting:
         for key, file in self.outlines.items():
             if not self.folder.kept(key).exists():
                 copy_file(file, self.folder.kept(key))
+                if file.parent == self.scratch:  # it may soon be the only copy of a person's work
+                    with self.folder.kept(key).open("rb+") as kept:
+                        os.fsync(kept.fileno())
         for name in self.unused_edits:
             set_aside(self.folder, name)
             self.remarks["The table overrules these edits in masks/, which were moved to edited/"].append(name)
@@ -124,7 +157,8 @@ class _Sitting:
         kept = before if before and before.keeps_outline else None
         previous = Correction(key, (kept or record).volume_ml or 0, outline_file(self.folder, record, key))
         in_place = self.folder.mask(record.id)
-        drawn = verdict.mask or (in_place if edited and verdict.decision != CLEAR else None)
+        named = verdict.mask if verdict.mask and not (in_place.exists() and verdict.mask.samefile(in_place)) else None
+        drawn = named or (in_place if edited and verdict.decision != CLEAR else None)
         if verdict.outline_key not in ("", key):
             if not verdict.outline_key.startswith(record.image_key):
                 return self._skip(record, _CHANGED)
@@ -136,16 +170,21 @@ class _Sitting:
         if verdict.decision == CLEAR:
             outline = Correction(record.draft_key, record.volume_ml, self.folder.draft(record.id))
         elif drawn:
-            # An edit in place is on our own grid, so it cannot be mirrored.
-            sonogram = None if drawn == in_place else reopen(self.scans[record.id], record)
-            mirror, draft = self.slicerheart and drawn != in_place, self.folder.draft(record.id)
-            outline = take_correction(drawn, draft, record.image_key, self.scratch, sonogram, mirror)
+            try:
+                scan = self.scans[record.id]
+                outline = take_correction(drawn, self.folder, record, scan, self.scratch, self.slicerheart)
+            except ScanError:
+                if named or verdict.decision != REJECT:
+                    raise
+                drawn = None  # an unfit edit must not stand in the way of rejecting its scan
         if verdict.decision == ACCEPT and not outline.volume_ml:
             return self._skip(record, "An empty outline cannot be accepted. Reject these, or correct their masks")
-        if edited and not (drawn and drawn.samefile(in_place)):
+        if edited and drawn != in_place:
             self.unused_edits.append(record.id)
         if outline.is_elsewhere:
             self.remarks["These corrected masks do not touch the draft. Check their pictures"].append(record.id)
+        if drawn and not self.limits.min_volume_ml <= outline.volume_ml <= self.limits.max_volume_ml:
+            self.remarks["These corrected masks have an implausible volume. Check them"].append(record.id)
 
         corrected = bool(kept and kept.corrected) if outline.key == key else outline.key != record.draft_key
         decision = Decision(
@@ -154,6 +193,8 @@ class _Sitting:
         )  # fmt: skip
         if not (history and _says_the_same(history[-1], decision)):
             self.applied.append(decision)
+            if before and _overrules(decision, before):
+                self.remarks["These replace an earlier decision or correction; see review_log.csv"].append(record.id)
             if decision.keeps_outline:
                 self.outlines[outline.key] = outline.file
         return None
@@ -165,6 +206,20 @@ class _Sitting:
 
 def _says_the_same(last: Decision, new: Decision) -> bool:
     return last == replace(new, time=last.time, previous_ml=last.previous_ml, previous_key=last.previous_key)
+
+
+def _overrules(new: Decision, before: Decision) -> bool:
+    """As an old table does when it is applied again, or a second reviewer's."""
+    differs = new.decision != before.decision or (before.corrected and new.outline_key != before.outline_key)
+    return differs and new.decision != CLEAR
+
+
+def _unread_masks(folder: RunFolder, verdicts: Mapping[str, Verdict]) -> list[str]:
+    """3D Slicer offers to save an edit under another name, such as <id>.nii.seg.nrrd."""
+    masks, own = folder.path / "masks", set(map(folder.mask, read_journal(folder.journal)))
+    named = {each.mask.resolve() for each in verdicts.values() if each.mask}
+    others = [path for path in masks.rglob("[!.]*") if path not in own and IMAGE_NAME.search(path.name)]
+    return sorted(path.relative_to(masks).as_posix() for path in others if path.resolve() not in named)
 
 
 def _records(folder: RunFolder, plan: Plan) -> dict[str, Record]:
