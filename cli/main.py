@@ -1,5 +1,7 @@
 """The `placvol` command. Each subcommand imports the library when it runs, so `--help` stays quick."""
 
+import atexit
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -43,3 +45,6 @@ def main() -> None:
 
     Everything runs on this computer; nothing uses the network. Start with `placvol demo -o demo`.
     """
+    # Imports make many objects that never die, and searching them for cycles slows the start and the exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)

@@ -102,6 +102,8 @@ def test_sources_of_ga(clinical, text, settings, expected):
         ("id,ga\n,12+3", {}, "no ID"),
         ("id,ga\n1.23457E+11,12+3", {}, "rounded this ID"),
         ("id,ga\n", {}, "no rows"),
+        ("Study ID,ga\na,12+3", {}, 'clinical.columns.id = "Your header"'),
+        ("id,ga,Birth Weight (g)\na,12+3,3000", {}, "needs the column birth_ga.*clinical.columns.birth_ga ="),
         ("id,ga\na,12+3", {"columns": {"sga": "small"}}, "no column small"),
         ("id,ga\na,12+3", {"codes": {"sexx": {"1": "male"}}}, "`codes` names sexx"),
         ("id,ga\na,12+3", {"ignore_events": ["late"]}, "`ignore_events`"),

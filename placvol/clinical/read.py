@@ -10,7 +10,7 @@ import pandas as pd
 from placvol.clinical import outcome
 from placvol.clinical.columns import covariate, group, is_male, sga_flag
 from placvol.clinical.gestation import recorded_columns, recorded_days
-from placvol.clinical.records import Records
+from placvol.clinical.records import Records, rename_or_map
 from placvol.clinical.settings import DEFAULTS, ClinicalSettings
 from placvol.clinical.standards import load_dating, load_standard
 from placvol.tables.dates import parse_dates
@@ -41,7 +41,7 @@ class Clinical:
 
 def read_clinical(path: Path | str, settings: ClinicalSettings = DEFAULTS, columns: Sequence[str] = ()) -> Clinical:
     """Read GA, the outcome and `columns`, which keep the spelling given. Raise all problems together."""
-    records = Records(path, settings, ["id"], _UNDERSTOOD, columns)
+    records = Records(path, settings, ["id"], _UNDERSTOOD, columns, rename_or_map("id"))
     _drop_ignored_events(records, settings)
     ids = records.ids()
     ga_from, sga_from = _choose_ga_source(records, settings), outcome.choose_source(records, settings)
@@ -101,7 +101,7 @@ def _choose_ga_source(records: Records, settings: ClinicalSettings) -> str | Non
     if source is None:
         message = (
             "GA at the scan needs ga, ga_days or ga_weeks (recorded), scan_date with due_date or "
-            f"lmp_date (dates), or crl_mm (crl). Found: {records.headers}. Map yours under `columns`."
+            f"lmp_date (dates), or crl_mm (crl). Found: {records.headers}. {rename_or_map('ga')}"
         )
         if settings.ga_from == "auto":
             records.notes.append(message)
@@ -230,5 +230,5 @@ def _check_birth_details(
     for name in lacking:
         records.problems.add(
             f"The SGA definition needs the column {name}. Found: {records.headers}. "
-            'Map yours under `columns`, or set `sga_from = "none"` to go without an outcome.'
+            f'{rename_or_map(name.split()[0])} To go without an outcome, set `sga_from = "none"`.'
         )

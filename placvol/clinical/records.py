@@ -10,7 +10,7 @@ from placvol.clinical.settings import TableSettings
 from placvol.errors import PlacvolError
 from placvol.tables.numbers import is_missing, is_number, parse_numbers
 from placvol.tables.problems import Problems, listed
-from placvol.tables.read import column_name, read_table
+from placvol.tables.read import RENAME, column_name, read_table
 
 # Wide on purpose: they catch wrong units and codes for unknown, not unusual pregnancies.
 DEFAULT_LIMITS = {
@@ -36,6 +36,11 @@ _SUMMARY = re.compile(
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 
 
+def rename_or_map(name: str, section: str = "clinical") -> str:
+    line = f'{section}.columns.{name} = "Your header"'
+    return f"Rename the column, or write `{line}` in a file my.toml and give --pipeline my.toml."
+
+
 class Records:
     """The cells of a table, and the problems and notes met while reading them."""
 
@@ -46,6 +51,7 @@ class Records:
         required: Sequence[str],
         optional: Collection[str],
         extra: Collection[str] = (),
+        remedy: str = RENAME,
     ) -> None:
         """`required` and `optional` are names of ours; `extra` are the user's."""
         self.settings = settings
@@ -61,6 +67,7 @@ class Records:
             encoding=settings.encoding,
             sheet=settings.sheet,
             value_labels=settings.value_labels,
+            remedy=remedy,
         )
         self._known = {column_name(name) for name in (*required, *optional, *extra)}
         # After `birth_ga = "ga"`, that column must not also be read as GA at the scan.

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from placvol.clinical.records import Records
+from placvol.clinical.records import Records, rename_or_map
 from placvol.clinical.settings import DEFAULTS, ClinicalSettings
 from placvol.tables.dates import ISO_DATE, parse_dates
 
@@ -18,7 +18,8 @@ def read_volumes(path: Path | str, settings: ClinicalSettings = DEFAULTS) -> pd.
 
     `status` is "" for volumes measured elsewhere. Repeated IDs are kept. `attrs["notes"]` names skipped rows.
     """
-    records = Records(path, settings.volumes, ["id", "volume_ml"], ["subject", "status", "reason", *_OPTIONAL])
+    optional, remedy = ["subject", "status", "reason", *_OPTIONAL], rename_or_map("volume_ml", "clinical.volumes")
+    records = Records(path, settings.volumes, ["id", "volume_ml"], optional, remedy=remedy)
     ids = records.ids()
     subject, reason = (records.raw(name) if name in records else "" for name in ("subject", "reason"))
     table = pd.DataFrame({"id": ids, "subject": subject, "status": _status(records), "reason": reason})

@@ -172,10 +172,8 @@ def _read_study(
     women, notes = clinical.table, list(clinical.notes)
     check_columns(women, settings, source, covariates)
     if women[by].isna().all():
-        raise PlacvolError(
-            f"{source}: no woman has a {AXIS_NAMES[by]}, which every MoM needs. {' '.join(notes)} "
-            "Add the column, map it under `columns` in the preset, or see `mom_by`."
-        )
+        cause = f"{source}: no woman has a {AXIS_NAMES[by]}, which every MoM needs. Add its column, or see `mom_by`."
+        raise PlacvolError("\n".join([cause, *notes]))
 
     def read_scans(table: str | Path | pd.DataFrame, section: str) -> pd.DataFrame:
         frame = table if isinstance(table, pd.DataFrame) else _read_volumes(table, preset.clinical, section)

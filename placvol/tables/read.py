@@ -18,14 +18,16 @@ from placvol.tables.formats import Rows
 from placvol.tables.problems import listed
 
 HEADER_SEARCH_ROWS = 50
+RENAME = "Rename the column."
 # A tab comes first: a table of one column is then not split at the commas in its cells.
 DELIMITERS = "\t,;|"
+_ONE_WORD = "birth_weight", "birthweight"
 _PADDING = " \t\r\n\v\f\u00a0\u2007\u2009\u200b\u200e\u200f\u202f\u3000\ufeff"
 
 
 def column_name(header: str) -> str:
     """Return the name under which a header appears: "Volume (mL)" is volume_ml."""
-    return "_".join(re.findall(r"\w+", unicodedata.normalize("NFKC", header).lower()))
+    return "_".join(re.findall(r"\w+", unicodedata.normalize("NFKC", header).lower())).replace(*_ONE_WORD)
 
 
 def read_table(
@@ -36,6 +38,7 @@ def read_table(
     encoding: str = "utf-8-sig",
     sheet: str | None = None,
     value_labels: bool = True,
+    remedy: str = RENAME,
 ) -> pd.DataFrame:
     """Read CSV, TSV, Excel, SPSS or Stata into stripped text, indexed by the row that the user sees.
 
@@ -43,7 +46,7 @@ def read_table(
     unless `optional` is given and neither list has the name. `attrs` holds what `parse_numbers` needs.
     """
     path = Path(path)
-    search = _HeaderSearch(path, set(map(column_name, required)), set(map(column_name, optional or ())))
+    search = _HeaderSearch(path, set(map(column_name, required)), set(map(column_name, optional or ())), remedy)
     suffix, delimiter = path.suffix.lower(), None
     try:
         formats.check_size(path)
@@ -79,6 +82,7 @@ class _HeaderSearch:
     path: Path
     required: set[str]
     optional: set[str]
+    remedy: str  # for a missing column
 
     def delimiter(self, text: str) -> str:
         def fit(delimiter: str) -> tuple[int, ...]:
@@ -108,8 +112,7 @@ class _HeaderSearch:
         if missing := sorted(self.required - names):
             raise PlacvolError(
                 f"{self.path} has no column {listed(missing)}. The headers found are: "
-                f"{listed(cell.strip() for cell in header if cell.strip())}. "
-                "Rename the column, or map it under `columns` in the preset."
+                f"{listed(cell.strip() for cell in header if cell.strip())}. {self.remedy}"
             )
         # Rows of labels and units may lie above the header, but a table above it would be lost.
         for earlier, row in enumerate(rows[:position]):
