@@ -2,7 +2,7 @@
 
 python examples/multi_view.py FOLDER [WOMEN_TO_TRAIN_ON] [WOMEN_TO_FUSE]
 
-The defaults show the steps, and give a poor model whose drafts are flagged. A useful one needs many more women to
+The defaults show the steps, and give a rough model whose drafts are flagged. A useful one needs many more women to
 train on, and validating it needs 30 to fuse.
 """
 
@@ -16,13 +16,18 @@ from placvol.api import Preset, fuse, load_preset, simulate, train
 folder = Path(sys.argv[1])
 to_train_on, to_fuse = (int(count) for count in [*sys.argv[2:], *(30, 5)[len(sys.argv) - 2 :]])
 
-# The paper's network, optimiser and loss; but a quarter of the side, half the width and a quicker rate.
+# The paper's network at a quarter of the side and half the width. Its own recipe needs far more steps than these,
+# so the optimiser, the loss and the threshold are those of placvol's default network.
 reduced = {
     "width": 8,
     "preprocessing": {"size": [32, 32, 32], "normalisation": "above_mean"},
     "batch_size": 2,  # torch convolves one small image at a time far more slowly
-    "learning_rate": 1e-3,
-    "decay": [0.8],
+    "optimiser": "muon",
+    "learning_rate": 0.004,
+    "decay": "linear",
+    "loss": "squared_dice",
+    "position_weight": 0.1,
+    "threshold": 0.5,
     "steps": 25 * to_train_on,
 }
 training = Preset.model_validate({"training": {"network": "mtunet", "tuning": 0, "recipes": {"mtunet": reduced}}})

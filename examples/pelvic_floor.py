@@ -6,9 +6,7 @@ python examples/pelvic_floor.py FOLDER [MINUTES]
 import sys
 from pathlib import Path
 
-from placvol.api import train
-from placvol.pelvic.simulate import simulate_pelvic_floor
-from placvol.study.pelvic_floor import pelvic_floor
+from placvol.api import pelvic_floor, simulate_pelvic_floor, train
 
 folder, minutes = Path(sys.argv[1]), float(sys.argv[2]) if sys.argv[2:] else 4
 labelled = simulate_pelvic_floor(folder / "training", women=70, seed=1)
