@@ -16,7 +16,7 @@ def inspect(scans: tuple[Path, ...]) -> None:
     Example: placvol inspect scans/
     """
     from placvol.read.discover import find_scans
-    from placvol.read.inspection import inspect_scans
+    from placvol.study.inspect import inspect_scans
 
     found = find_scans(scans)
     usable = 0

@@ -10,7 +10,6 @@ from placvol.measure.draft import Draft, make_draft
 from placvol.pelvic.simulate import simulate_pelvic_floor
 from placvol.preset import Preset, load_preset
 from placvol.read.formats import read_scan
-from placvol.read.inspection import inspect
 from placvol.read.itk import read_mask, write_image
 from placvol.segment.model import load_model
 from placvol.simulate.cohort import simulate
@@ -20,6 +19,7 @@ from placvol.study.convert import convert
 from placvol.study.demo import demo
 from placvol.study.evaluate import evaluate
 from placvol.study.fuse import fuse
+from placvol.study.inspect import inspect
 from placvol.study.masks import measure, postprocess
 from placvol.study.outcome import Outcome
 from placvol.study.pelvic_floor import PelvicStudy, pelvic_floor

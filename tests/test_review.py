@@ -220,7 +220,7 @@ def test_work_that_would_be_passed_over_is_named(study, tmp_path):
     assert not decide(study, "id,decision\nsim0001,reject\nsim0002,reject").study.warnings
     draw_box(study, "sim0003", study / "masks/sim0003.nii.seg.nrrd")
     (tmp_path / "scans/sim0002.vol").rename(tmp_path / "scans/renamed.vol")
-    run("scans", study)
+    assert "does not apply: renamed." in run("scans", study).warnings[0]
     warnings = " ".join(decide(study, "id,decision\nsim0001,accept").study.warnings)
     for words in "does not apply: renamed.", "corrected_mask: sim0003.nii.seg.nrrd.", "review_log.csv: sim0001.":
         assert words in warnings

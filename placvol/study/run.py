@@ -17,9 +17,11 @@ from placvol.report.folder import clear_analysis
 from placvol.segment.card import read_card
 from placvol.study.batch import measure_scans
 from placvol.study.conclude import Study, conclude
+from placvol.study.decisions import read_log
 from placvol.study.folder import TRAINING_SCANS, RunFolder, enclosing_outputs
 from placvol.study.plan import Plan
 from placvol.study.references import References, carried_validation, read_references, validated_method
+from placvol.study.review import stranded
 from placvol.workers import Progress, silent
 
 __all__ = ["Study", "run"]
@@ -91,9 +93,12 @@ def run(
             found.sources, folder, model_folder, card, preset, references.masks,
             keep_grey=all_sampled, slicerheart=slicerheart, jobs=jobs, rehash=rehash, progress=progress, spread=spread,
         )  # fmt: skip
+        unused = stranded(read_log(folder), records)
         if (folder.path / "edited").is_dir():
-            warnings.append("edited/ holds masks that were changed by hand and are not used. See docs/review.md.")
-            warn(warnings[-1])
+            unused.append("edited/ holds masks that were changed by hand and are not used. See docs/review.md.")
+        for warning in unused:
+            warnings.append(warning)
+            warn(warning)
         plan = replace(plan, comparisons=comparisons | dict(references.volumes), clinical_sha256=clinical_sha256)
         return conclude(Path(output), plan, records, women, warnings, jobs, progress)
 
