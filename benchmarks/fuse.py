@@ -12,11 +12,11 @@ from pathlib import Path
 
 import numpy as np
 
-from placvol.fuse.align import align
+from placvol.fuse.align import align, out_of_order
 from placvol.fuse.blend import Stack
 from placvol.fuse.holder import load_holder
 from placvol.fuse.transform import rigid
-from placvol.fuse.view import open_view
+from placvol.fuse.view import in_holder, open_view
 from placvol.read.itk import read_mask
 from placvol.simulate.scan import FULL_SIZE
 from placvol.study.fuse import fuse
@@ -39,7 +39,8 @@ phantom = Phantom(poses, 62, (98, 38, 18), fan_of(FULL_SIZE, 128, 33, 38), shado
 with tempfile.TemporaryDirectory() as scratch:
     files, masks = phantom.write(Path(scratch))
     with timed("Read, convert, check the alignment and fuse"):
-        views, _ = align([open_view(path).mounted(mount) for path, mount in zip(files, holder.probes, strict=True)])
+        views, _ = align(in_holder([open_view(path) for path in files], holder))
+        out_of_order(views, holder)
         stack = Stack.of(views)
         stack.image()
     print(f"Voxels: {np.prod(views[0].sonogram.image.grid.size):,} a view, {np.prod(stack.grid.size):,} fused")
