@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from placvol.errors import PlacvolError
+
 TEMPORARY_PREFIX = ".placvol-"
 _TEMPORARY = re.compile(re.escape(TEMPORARY_PREFIX) + r"\w{8}(\.\w+)*")
 
@@ -25,6 +27,23 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Make the folder, and keep other runs out of it."""
+    from filelock import FileLock, Timeout  # workers import this module, and never lock
+
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / ".lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise PlacvolError(f"Another run is writing to {folder}. Wait for it, or choose another.") from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def clear_leftovers(paths: Iterable[Path], older_than_s: float | None = None) -> None:

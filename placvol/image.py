@@ -78,6 +78,10 @@ class Image:
     def crop(self, box: Box) -> "Image":
         return Image(self.array[box], self.grid.crop(box))
 
+    def trimmed(self) -> "Image":
+        """Cropped to its non-zero voxels, or to one voxel if it has none."""
+        return self.crop(bounding_box(self.array) or (slice(0, 1),) * self.array.ndim)
+
     def resample(self, grid: Grid, interpolator: int = sitk.sitkNearestNeighbor) -> "Image":
         """The same physical content on another grid, and 0 where this image does not reach."""
         if self.grid.matches(grid):

@@ -20,7 +20,7 @@ from placvol.fuse.settings import FusionSettings
 from placvol.fuse.transform import moved, read_transform, rigid, to_itk
 from placvol.fuse.view import View, in_holder, open_view
 from placvol.image import Grid, Image
-from placvol.measure.status import NOT_VALIDATED, Stamp
+from placvol.measure.status import NOT_VALIDATED, Stamp, read_stamp
 from placvol.preset import load_preset
 from placvol.read.itk import read_mask, write_image
 from placvol.read.scan import Scan
@@ -207,6 +207,7 @@ def test_a_folder_shows_the_examination_that_was_last_fused_into_it(files, tmp_p
     image = (tmp_path / "fused.nii.gz").read_bytes()
     swapped = fuse(images[::-1], tmp_path, masks=masks[::-1], **options).volumes.iloc[0]
     assert "misaligned" in swapped.reason and "another order" in swapped.message
+    assert ";".join(read_stamp(tmp_path / "mask.nii.gz").reasons) == swapped.reason
     assert fuse(images, tmp_path, masks=masks, **options).volumes.iloc[0].equals(first)
     assert (tmp_path / "fused.nii.gz").read_bytes() == image
 

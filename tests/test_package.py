@@ -10,7 +10,8 @@ import pytest
 from click.shell_completion import ShellComplete
 
 from placvol import api
-from placvol.preset import Preset, bundled_presets, load_preset
+from placvol.preset import Preset, load_preset
+from placvol.settings import bundled_files
 from placvol.train.settings import NETWORKS
 from placvol_cli.main import COMMANDS, main
 
@@ -70,7 +71,7 @@ def test_the_shell_completes_commands_and_options():
 
 
 def test_the_default_preset_states_the_defaults():
-    stated = tomllib.loads(bundled_presets()["default"].read_text())
+    stated = tomllib.loads(bundled_files()["default"].read_text())
     defaults = Preset().model_dump(
         exclude={
             "pelvic_floor": True,

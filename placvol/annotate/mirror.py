@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from placvol.annotate.placing import coarse_grey, coarse_grid, place_thin, trimmed
+from placvol.annotate.placing import coarse_grey, coarse_grid, place_thin
 from placvol.convert.sonogram import Sonogram
 from placvol.errors import ScanError
 from placvol.evaluate.overlap import dice
@@ -42,7 +42,7 @@ def read_drawn_mask(
 
 def check_filled(drawn: Image) -> None:
     """It takes a whole cube of voxels to tell: where slices cross, a voxel has all six neighbours."""
-    inside = trimmed(drawn).array
+    inside = drawn.trimmed().array
     if inside.any() and not ndimage.minimum_filter(inside, 3, mode="constant").any():
         raise ScanError("not_filled", "it holds only strokes or slices. Fill it in with placvol annotate.")
 
@@ -82,7 +82,7 @@ def mirrored(image: Image) -> Image:
 
 
 def _first_label(drawn: Image) -> Image:
-    drawn = trimmed(drawn)
+    drawn = drawn.trimmed()
     return Image((drawn.array == drawn.array[drawn.array > 0].min()).view(np.uint8), drawn.grid)
 
 

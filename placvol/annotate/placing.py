@@ -4,18 +4,14 @@ import numpy as np
 
 from placvol.convert.interpolation import block_mean
 from placvol.convert.sonogram import Sonogram
-from placvol.image import Box, Grid, Image, bounding_box
+from placvol.image import Box, Grid, Image
 
 COARSE = 3  # voxels to a block, which averages the speckle away
 
 
-def trimmed(drawn: Image) -> Image:
-    return drawn.crop(bounding_box(drawn.array) or (slice(0, 1),) * 3)
-
-
 def place_thin(drawn: Image, grid: Grid) -> np.ndarray:
     """The labels on another grid. Each marked voxel also marks its nearest, since resampling can miss a line."""
-    drawn = trimmed(drawn)
+    drawn = drawn.trimmed()
     placed = drawn.resample(grid).array.copy()
     to_index = np.linalg.inv(grid.axes)
     steps, start = to_index @ drawn.grid.axes, to_index @ np.subtract(drawn.grid.origin_mm, grid.origin_mm)

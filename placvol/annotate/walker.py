@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 from skimage.segmentation import random_walker
 
-from placvol.annotate.placing import COARSE, coarse_grey, place_thin, trimmed
+from placvol.annotate.placing import COARSE, coarse_grey, place_thin
 from placvol.convert.interpolation import block_mean, interpolate
 from placvol.convert.sonogram import Sonogram
 from placvol.errors import ScanError
@@ -45,7 +45,7 @@ def grow_from_strokes(sonogram: Sonogram, strokes: Image) -> Image:
 
 def cautions(strokes: Image) -> tuple[str, ...]:
     """Background strokes that go round the placenta's are the more widely spread."""
-    array = trimmed(strokes).array
+    array = strokes.trimmed().array
     placenta, background = (np.var(np.nonzero(array == label), axis=1).sum() for label in (PLACENTA, BACKGROUND))
     if background >= placenta:
         return ()

@@ -18,16 +18,12 @@ def on_common_grid(predicted: Image, reference: Image) -> tuple[Image, Image]:
         return (predicted.crop(box), reference.crop(box)) if box else (predicted, reference)
     # The allowance keeps the rounding of a header from deciding between equal voxels.
     finer = predicted if predicted.grid.voxel_ml < 0.999 * reference.grid.voxel_ml else reference
-    predicted, reference = _trimmed(predicted), _trimmed(reference)
+    predicted, reference = predicted.trimmed(), reference.trimmed()
     corners = [_corners_mm(mask.grid) for mask in (predicted, reference) if mask.array.any()]
     grid = _enclosing(finer.grid, np.concatenate(corners)) if corners else reference.grid
     if math.prod(grid.size) > MAX_COMMON_VOXELS:
         raise ScanError("far_apart", "The masks lie too far apart to compare. Check the origins of their grids.")
     return predicted.resample(grid), reference.resample(grid)
-
-
-def _trimmed(mask: Image) -> Image:
-    return mask.crop(bounding_box(mask.array) or (slice(0, 1),) * mask.array.ndim)
 
 
 def _corners_mm(grid: Grid) -> np.ndarray:

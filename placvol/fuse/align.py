@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import ndimage, optimize
-from scipy.spatial.transform import Rotation
+import scipy  # every run imports this module, so optimize and spatial load only when used
+from scipy import ndimage
 
 from placvol.fuse.holder import Holder
 from placvol.fuse.transform import index_to_mm, moved, rigid
@@ -181,7 +181,7 @@ def _fitted(detail: _Detail, target: _Target, start: np.ndarray) -> np.ndarray:
     centre, scale = points_mm.mean(axis=0), own[shared].std()
 
     def motion(step: np.ndarray) -> np.ndarray:
-        turn = Rotation.from_rotvec(step[:3] / _LEVER_MM).as_matrix()
+        turn = scipy.spatial.transform.Rotation.from_rotvec(step[:3] / _LEVER_MM).as_matrix()
         return start @ rigid(turn, centre - turn @ centre + step[3:])
 
     def sampled(step: np.ndarray) -> np.ndarray:
@@ -193,4 +193,5 @@ def _fitted(detail: _Detail, target: _Target, start: np.ndarray) -> np.ndarray:
     def residuals(step: np.ndarray) -> np.ndarray:
         return np.nan_to_num(sampled(step)) - values
 
-    return motion(optimize.least_squares(residuals, np.zeros(6), slopes, loss="soft_l1", xtol=1e-3, max_nfev=40).x)
+    fit = scipy.optimize.least_squares(residuals, np.zeros(6), slopes, loss="soft_l1", xtol=1e-3, max_nfev=40)
+    return motion(fit.x)

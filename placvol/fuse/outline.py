@@ -15,10 +15,6 @@ from placvol.segment.card import Card, Preprocessing
 from placvol.segment.model import Model, Segmentation, doubt
 
 MISALIGNED, DISAGREE = "misaligned", "views_disagree"
-REASONS = {
-    MISALIGNED: "A view does not match the others, or barely overlaps them. Check their order and how they are placed.",
-    DISAGREE: "The views' outlines differ where they overlap.",
-}
 # What stands in for a model's card where the masks are given.
 GIVEN = Card(network="given masks", weights={"none": ""}, preprocessing=Preprocessing(spacing_mm=0.6))
 _LEAST_SHARED = 0.05  # of the placenta; on less, two outlines differ by chance

@@ -27,6 +27,8 @@ REASONS = {
     "duplicate": "Another scan in the study has the same content.",
     "implausible_shape": "The outline is more ragged than a placenta.",
     "unfamiliar": "The scan looks unlike any that the model was trained or validated on.",
+    "misaligned": "A view does not match the others, or barely overlaps them. Check their order and placing.",
+    "views_disagree": "The views' outlines differ where they overlap.",
 }
 
 

@@ -5,9 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from placvol.errors import PlacvolError
+from placvol.files import locked
 from placvol.study.folder import read_stored, write_stored
 
 RECORD = "pelvic_floor.json"
@@ -30,16 +29,8 @@ def claimed(folder: Path, inputs: Sequence[Path], writes_masks: bool) -> Iterato
     is_new = read_stored(folder / RECORD, "Choose another folder.") is None
     if taken := [path.name for path in own if path in given or is_new and path.exists()]:
         raise PlacvolError(f"{folder} already holds {taken[0]}, which would be overwritten. Choose another folder.")
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / ".lock")
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise PlacvolError(f"Another run is writing to {folder}. Wait for it, or choose another.") from None
-    try:
+    with locked(folder):
         write_record(folder, {})
         for name in _FILES:
             (folder / name).unlink(missing_ok=True)
         yield
-    finally:
-        lock.release()

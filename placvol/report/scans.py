@@ -172,6 +172,7 @@ def _agreement_figure(pairs: pd.DataFrame, path: Path) -> Markup:
         if has_masks:
             panels[1].hist(pairs["dice"], bins=40, range=(0, 1), color=BLUE, histtype="stepfilled")
             panels[1].set(xlabel="Dice", ylabel="Scans")
+            panels[1].locator_params(axis="y", integer=True)
         mark = "SIMULATED" if pairs["simulated"].any() else ""
         caption = "The model's drafts against the references. The line marks equal volumes."
         return publish(figure, path, caption, mark, link_scans=True)

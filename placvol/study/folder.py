@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from placvol.errors import PlacvolError
-from placvol.files import TEMPORARY_PREFIX, clear_leftovers, write_text
+from placvol.files import TEMPORARY_PREFIX, clear_leftovers, locked, write_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -92,29 +92,19 @@ class RunFolder:
     @contextmanager
     def claimed(self, inputs: Sequence[Path]) -> Iterator[None]:
         """Keep other runs out, and refuse a folder where a run would overwrite the user's files."""
-        from filelock import FileLock, Timeout
-
         is_new, given = self.read_record() is None, {path.resolve() for path in inputs}
         own = [self.path.resolve() / name for name in _OWN_NAMES]
         if taken := [path.name for path in own if path in given or is_new and path.exists()]:
             raise PlacvolError(
                 f"{self.path} already holds {taken[0]}, which a run would overwrite. Choose another output folder."
             )
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / ".lock")
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            raise PlacvolError(f"Another run is writing to {self.path}. Wait for it, or choose another.") from None
-        try:
+        with locked(self.path):
             clear_leftovers(self.path.iterdir())
             for own_folder in *self.image_folders, self.path / "figures":
                 clear_leftovers(own_folder.rglob(f"{TEMPORARY_PREFIX}*"))
             if self.read_record() is None:  # another run may have come and gone since
                 self.write_record({})
             yield
-        finally:
-            lock.release()
 
 
 def enclosing_outputs(files: Iterable[Path]) -> list[Path]:

@@ -122,8 +122,7 @@ def _measure(setup: Setup, examination: Examination, record: Record) -> tuple[Re
         raise ScanError(NO_MASK, "Its images are fused. For a volume, give a mask for every view, or --model.")
 
     fused, draft = _draft(setup, examination, stack, sonogram)
-    flags = outline.fusion_reasons(matches, fused.overlap_dice, settings, swapped)
-    stamp = draft.stamp.adding(*["uncertain"] * bool(flags))  # a header has no place for a fusion's own reasons
+    stamp = draft.stamp.adding(*outline.fusion_reasons(matches, fused.overlap_dice, settings, swapped))
     write_image(draft.mask, folder.run.draft(name), stamp.note())
     write_pictures(sonogram, draft.mask, *folder.run.pictures(name))
     folder.write_alignment(name, [row | {"overlap_dice": fused.overlap_dice} for row in rows])
@@ -137,7 +136,7 @@ def _measure(setup: Setup, examination: Examination, record: Record) -> tuple[Re
     known = setup.card.trained_on.fingerprints
     return replace(
         record,
-        reasons=(*draft.stamp.reasons, *flags),
+        reasons=stamp.reasons,
         message=" ".join([*sonogram.notes, *[_SWAPPED] * swapped]),
         volume_ml=round(draft.mask.volume_ml(), 3),
         position=draft.segmentation.position,

@@ -5,7 +5,6 @@ from typing import Any
 
 import pandas as pd
 
-from placvol.fuse import outline
 from placvol.measure.interval import interval_ml
 from placvol.measure.status import NOT_VALIDATED, REASONS
 from placvol.read.discover import Source
@@ -22,14 +21,10 @@ COLUMNS = [
     "decision", "corrected", "reviewer", "reviewed_at", "draft_ml", "draft_reason",
 ]  # fmt: skip
 EDITED, LAPSED = "mask_edited", "changed_since_review"
-MEANINGS = (
-    REASONS
-    | outline.REASONS
-    | {
-        EDITED: "Its file in masks/ was edited. The edit is measured when placvol review is run.",
-        LAPSED: "The scan is not the one that was reviewed, so that decision does not apply.",
-    }
-)
+MEANINGS = REASONS | {
+    EDITED: "Its file in masks/ was edited. The edit is measured when placvol review is run.",
+    LAPSED: "The scan is not the one that was reviewed, so that decision does not apply.",
+}
 _INTERVAL = ["volume_low_ml", "volume_high_ml"]
 
 
