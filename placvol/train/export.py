@@ -52,7 +52,7 @@ def export(network: Network, dimensions: int, folder: Path) -> dict[str, str]:
     for name, stage in stages.items():
         names = ["image"] if name == "encoder.onnx" else ["keep", *(key for key in example if key[:5] == "level")]
         outputs = stage(*(example[key] for key in names))
-        _write(stage, {key: example[key] for key in names}, list(outputs), folder / name)
+        _write(stage, {key: example[key] for key in names}, list(outputs), folder / name, network.rewritten)
         expected = stage(*(trial[key] for key in names))
         found = load_stage(folder / name, 1).run({key: trial[key].numpy() for key in names})
         for key, value in expected.items():
@@ -76,7 +76,7 @@ def _inputs(network: Network, dimensions: int, extra: int) -> dict[str, Tensor]:
     return {"image": torch.randn(1, 1, *sides, generator=generator), "keep": keep}
 
 
-def _write(stage: nn.Module, inputs: dict[str, Tensor], outputs: list[str], path: Path) -> None:
+def _write(stage: nn.Module, inputs: dict[str, Tensor], outputs: list[str], path: Path, rewritten: bool) -> None:
     shapes = torch.export.ShapesCollection()
     for tensor in inputs.values():
         shapes[tensor] = dict.fromkeys(range(2, tensor.ndim), torch.export.Dim.DYNAMIC)
@@ -92,7 +92,7 @@ def _write(stage: nn.Module, inputs: dict[str, Tensor], outputs: list[str], path
             verbose=False,
         )
     assert program is not None
-    model = quickened(program.model_proto)
+    model = quickened(program.model_proto) if rewritten else program.model_proto
     graph = model.graph
     parts: list[Any] = [model, graph, *graph.node, *graph.initializer, *graph.input, *graph.output]
     for part in parts:

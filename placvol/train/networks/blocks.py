@@ -24,6 +24,7 @@ class Network(nn.Module):
     dropout_channels = 0
     segments = True
     channels_last = True  # the memory layout that trains it quicker
+    rewritten = True  # on export, for speed
     classifier: nn.Module | None
 
     def encode(self, image: Tensor) -> list[Tensor]:

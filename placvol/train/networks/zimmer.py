@@ -46,6 +46,7 @@ class _Classifier(nn.Module):
 
 class ZimmerNet(Network):
     size_multiple = 16
+    rewritten = False  # it would double the memory, to save a fifth of the time
 
     def __init__(self, widths: Sequence[int], labels: int, segments: bool, classifies: bool) -> None:
         super().__init__()
