@@ -32,9 +32,11 @@ def print_accuracy(scans: pd.DataFrame) -> None:
     agreement, ratio = icc(volumes), np.median(volumes[:, 0] / volumes[:, 1])
     print(f"Volume ICC(2,1): {agreement.value:.3f} ({agreement.low:.3f} to {agreement.high:.3f}); ratio {ratio:.3f}")
     print(f"Dice under 0.7: {(scans['dice'] < 0.7).sum()}")
-    print(f"Position correct: {(scans['position'] == scans['true_position']).mean():.0%}")
+    if scans["position"].any():
+        print(f"Position correct: {(scans['position'] == scans['true_position']).mean():.0%}")
     ends = scans["volume_low_ml"].astype(float), scans["volume_high_ml"].astype(float)
-    print(f"The model's own 90% interval covers: {scans['true_volume_ml'].between(*ends).mean():.0%}")
+    if ends[0].notna().any():
+        print(f"The model's own 90% interval covers: {scans['true_volume_ml'].between(*ends).mean():.0%}")
     print_flags("all", scans)
 
 
