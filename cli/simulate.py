@@ -17,6 +17,7 @@ from .progress import progress_bar
     "--without-placenta", default=0.03, show_default=True, type=click.FloatRange(0, 1), help="Share of scans."
 )
 @click.option("--wide", is_flag=True, help="10 to 15 weeks and more extreme volumes, for training.")
+@click.option("--hard", is_flag=True, help="Placentas that are harder to tell from the wall, for training.")
 @click.option("--late", is_flag=True, help="19 to 33 weeks, when a placenta no longer fits one view.")
 @click.option(
     "--probes",

@@ -6,7 +6,9 @@ from scipy import ndimage, stats
 from placvol.errors import PlacvolError
 from placvol.measure.opening import open_sonogram
 from placvol.read.itk import read_mask
+from placvol.simulate.anatomy import grow_uterus
 from placvol.simulate.cohort import simulate
+from placvol.simulate.disguise import PLAIN, Disguise
 from placvol.simulate.population import draw_pregnancy
 from placvol.simulate.scan import simulate_scan
 
@@ -39,6 +41,15 @@ def test_the_mask_lies_on_the_placenta_in_the_written_file(cohort):
         inside = mask.array[::2, ::2, ::2] > 0
         grey, rim = image.array[::2, ::2, ::2], ndimage.binary_dilation(inside, iterations=2) & ~inside
         assert grey[inside].mean() > 1.1 * grey[rim].mean()
+
+
+def test_a_disguise_lowers_the_contrast_and_leaves_the_placenta_where_it_is():
+    plain, hidden = (
+        grow_uterus(np.random.default_rng(3), 87, 60, 2, disguise) for disguise in (PLAIN, Disguise(contrast=0.4))
+    )
+    assert np.array_equal(plain.placenta.array, hidden.placenta.array)
+    core = plain.placenta.array > 2  # echoes are in dB over the wall
+    assert np.median(hidden.tissue.echo_db[core]) < np.median(plain.tissue.echo_db[core]) - 1
 
 
 def test_a_scan_depends_only_on_the_seed_and_its_number(tmp_path):

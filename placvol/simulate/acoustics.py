@@ -7,6 +7,7 @@ from placvol.convert.interpolation import bilinear_matrix, resize
 from placvol.image import Grid
 from placvol.read.scan import Fan
 from placvol.simulate.anatomy import STEP_MM, Tissue
+from placvol.simulate.disguise import PLAIN, Disguise
 from placvol.simulate.fields import noise, ramp
 
 
@@ -24,7 +25,9 @@ def sample_beams(array: np.ndarray, grid: Grid, fan: Fan) -> np.ndarray:
     return np.stack([to_beams @ plane for plane in planes]).reshape(fan.shape)
 
 
-def insonate(rng: np.random.Generator, tissue: Tissue, grid: Grid, fan: Fan, focus_mm: float) -> np.ndarray:
+def insonate(
+    rng: np.random.Generator, tissue: Tissue, grid: Grid, fan: Fan, focus_mm: float, disguise: Disguise = PLAIN
+) -> np.ndarray:
     """The bytes that a scanner would store, with its gain set for the tissue near radius `focus_mm`."""
     # All but the speckle is smooth, so it is worked out on fewer samples and then stretched.
     span = fan.radius_mm[-1] - fan.radius_mm[0]
@@ -44,11 +47,14 @@ def insonate(rng: np.random.Generator, tissue: Tissue, grid: Grid, fan: Fan, foc
     )
     echo -= loss - rng.uniform(0.75, 1.05) * loss.mean(axis=(0, 1))  # time-gain compensation is never exact
     echo += noise(rng, lines, (22, 300, 300)) * rng.uniform(0, 2)
+    for sizes_mm in ((2, 3.5, 3.5), (5, 8, 8), (16, 20, 20)) if disguise.mottle_db else ():
+        echo += noise(rng, lines, sizes_mm) * disguise.mottle_db * rng.uniform(0.5, 1)
     if rng.random() < 0.5:  # poor contact and scars cast shadows from the skin down
         echo -= ramp(noise(rng, lines, (500, 12, 20)) - rng.uniform(1, 2.2), 1.2) * rng.uniform(4, 16)
 
-    power = np.exp(echo * (np.log(10) / 20), dtype=np.float32)
+    power = np.exp(echo * (disguise.beam_power * np.log(10) / 20), dtype=np.float32)
     power = ndimage.gaussian_filter(power, [rng.uniform(0.4, 1.1), rng.uniform(0.3, 0.8), 0], truncate=2.5)
+    power **= 1 / disguise.beam_power
     # Reverberation hazes the near fluid, and electronic noise grows with depth.
     haze_db = rng.uniform(-30, -6) - below_skin * rng.uniform(0.15, 0.5) + 3 * noise(rng, lines, (2, 30, 30))
     power += np.exp(haze_db * (np.log(10) / 20), dtype=np.float32)
@@ -59,7 +65,7 @@ def insonate(rng: np.random.Generator, tissue: Tissue, grid: Grid, fan: Fan, foc
     range_db = rng.uniform(38, 68)
     level = (level_db - float(np.percentile(near_focus, 75))) / range_db + rng.uniform(0.4, 0.68)
     level = resize(level, fan.shape)
-    level += _speckle(rng, fan, focus_mm) / range_db
+    level += _speckle(rng, fan, focus_mm, disguise.speckle) / range_db
     grey_map = np.rint(255 * np.linspace(0, 1, 256) ** rng.uniform(0.85, 1.7)).astype(np.uint8)
     return grey_map[(np.clip(level, 0, 1, out=level) * 255).astype(np.uint8)]
 
@@ -69,15 +75,15 @@ def _thinned(table: np.ndarray, count: int) -> np.ndarray:
     return resize(table, (count,)).astype(float)
 
 
-def _speckle(rng: np.random.Generator, fan: Fan, focus_mm: float) -> np.ndarray:
+def _speckle(rng: np.random.Generator, fan: Fan, focus_mm: float, coarser: float) -> np.ndarray:
     """Rayleigh speckle in dB, finer along the beam than across it. One block repeats through the fan."""
     steps_mm = np.array([np.ptp(fan.phi_rad) * focus_mm, np.ptp(fan.theta_rad) * focus_mm, np.ptp(fan.radius_mm)])
     steps_mm /= np.array(fan.shape) - 1
-    grain = np.array([0.7, 0.55, 0.2]) * STEP_MM * rng.uniform(0.7, 1.5) / steps_mm
+    grain = np.array([0.7, 0.55, 0.2]) * STEP_MM * rng.uniform(0.7, 1.5) * coarser / steps_mm
     scatter = ndimage.gaussian_filter(rng.standard_normal((2, 47, 59, 97), "f"), [0, *grain], mode="wrap")
     block = 10 * np.log10(np.square(scatter).sum(axis=0) + 1e-3 * scatter.var())
     block = ndimage.gaussian_filter(block, grain * rng.uniform(0.2, 1.2), mode="wrap")  # speckle reduction
-    block = (block - block.mean()) * rng.uniform(0.6, 1.1)
+    block = (block - block.mean()) * (rng.uniform(0.6, 1.1) * coarser)
     return np.pad(block, [(0, max(n - m, 0)) for n, m in zip(fan.shape, block.shape, strict=True)], "wrap")[
         tuple(map(slice, fan.shape))
     ]

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from placvol.image import Box, Grid, Image, bounding_box
+from placvol.simulate.disguise import PLAIN, Disguise
 from placvol.simulate.fields import (
     Points,
     band,
@@ -57,7 +58,9 @@ def grid_points(grid: Grid) -> Points:
     return [x[None, None, :], y[None, :, None], z[:, None, None]]
 
 
-def grow_uterus(rng: np.random.Generator, ga_days: float, placenta_ml: float, step_mm: float = STEP_MM) -> Uterus:
+def grow_uterus(
+    rng: np.random.Generator, ga_days: float, placenta_ml: float, step_mm: float = STEP_MM, disguise: Disguise = PLAIN
+) -> Uterus:
     """A uterus whose placenta has the given volume; with 0, it has none."""
     late_days = max(ga_days - LAST_EARLY_DAY, 0)
     crl_mm = 45 + (ga_days - 78) * 1.8 - 0.85 * late_days  # an older fetus lies curled
@@ -89,6 +92,7 @@ def grow_uterus(rng: np.random.Generator, ga_days: float, placenta_ml: float, st
 
     inside, bed = _placenta(rng, lines, rays, wall, site, placenta_ml, step_mm, late_days > 0)
     placenta_db = rng.uniform(4, 11) if rng.random() < 0.75 else rng.uniform(0.5, 4)
+    placenta_db = max(placenta_db * disguise.contrast, 0.5)
 
     fibres = noise(rng, lines, (7, 7, 2.2)) * rng.uniform(0.2, 2.4) + noise(rng, lines, 16) * rng.uniform(0, 1.8)
     tissue = Tissue(fibres - rng.uniform(0, 3) * contraction, np.full(grid.shape, rng.uniform(1, 1.4), "f"))
@@ -97,12 +101,13 @@ def grow_uterus(rng: np.random.Generator, ga_days: float, placenta_ml: float, st
     tissue.paint(vessels, -18.0, 0.5)
     if rng.random() < 0.15:
         _add_fibroid(rng, tissue, points, radii @ axes * direction(rng) * 1.6, fibres)
-    tissue.paint(ramp(rng.uniform(0, 3.5) - wall, 1.5), placenta_db * rng.uniform(0, 1) + fibres / 2, 1.0)
+    decidua = ramp(rng.uniform(0, 3.5) + disguise.decidua_mm - wall, 1.5)
+    tissue.paint(decidua, placenta_db * rng.uniform(disguise.decidua_mm / 4, 1) + fibres / 2, 1.0)
     # Veins behind the placenta make a dark, broken line, which is all that bounds a grey placenta.
     clear_space = ramp(inside + rng.uniform(1.5, 4.5), 1.5) * ramp(wall - 1, 3)
     clear_space *= ramp(noise(rng, lines, 8) + rng.uniform(0, 1.5), 1.5)
     if placenta_db < 4 or rng.random() < 0.6:
-        tissue.paint(clear_space, fibres - rng.uniform(1 if placenta_db > 4 else 3, 9), 0.9)
+        tissue.paint(clear_space, fibres - rng.uniform(1 if placenta_db > 4 else 3, 9) * disguise.veins, 0.9)
     tissue.paint(ramp(-wall), FLUID_DB + rng.uniform(0, 14), 0.1)
     if placenta_ml or rng.random() < 0.6:
         _add_fetus(rng, tissue, lines, wall, -site * radii.min() * rng.uniform(0.1, 0.5), crl_mm, placenta_db)
@@ -110,8 +115,9 @@ def grow_uterus(rng: np.random.Generator, ga_days: float, placenta_ml: float, st
     grain = noise(rng, lines, 3) * rng.uniform(0.2, 1.2) + noise(rng, lines, 16) * rng.uniform(0, 1.3)
     lakes = ramp(noise(rng, lines, 5) - rng.uniform(1.8, 4.5), 0.5) * ramp(inside - 2.5)
     plate = band(inside, 1.8) * ramp(-wall - 1, 2) * rays[2] ** 4 * rng.uniform(0, 16)
-    tissue.paint(ramp(inside), placenta_db + grain - 22 * lakes, rng.uniform(0.7, 1.1))
-    tissue.echo_db[...] += plate + band(outside, 2) * rng.uniform(0, 8)
+    cover = ramp(inside / (1 + disguise.basal_blur_mm * ramp(wall + 1, 2)))
+    tissue.paint(cover, placenta_db + grain - 22 * lakes, rng.uniform(0.7, 1.1))
+    tissue.echo_db[...] += plate + band(outside, 2) * rng.uniform(0, 8) * disguise.serosa
 
     depth = lines[2]
     deeper = placenta_ml and ((inside > 0) * depth).sum() > 0

@@ -12,6 +12,7 @@ from placvol.fuse.holder import Mount, load_holder
 from placvol.fuse.transform import to_itk
 from placvol.read.itk import write_image
 from placvol.read.scan import Fan
+from placvol.simulate.disguise import PLAIN, Disguise
 from placvol.simulate.kretz import write_kretz
 from placvol.simulate.population import Pregnancy, draw_late_pregnancy, draw_pregnancy
 from placvol.simulate.scan import FULL_SIZE, Examination, simulate_scan
@@ -31,6 +32,7 @@ def simulate(
     probe: Fan | tuple[int, int, int] = FULL_SIZE,
     without_placenta: float = 0.03,
     wide: bool = False,
+    hard: bool = False,
     late: bool = False,
     probes: int = 1,
     jobs: int | None = None,
@@ -45,8 +47,8 @@ def simulate(
     from placvol.tables.write import write_csv
 
     output, late = Path(output), late or probes > 1
-    if probes not in (1, *HOLDERS) or late and (wide or isinstance(probe, Fan)):
-        raise PlacvolError("Ask for 1, 2 or 3 probes. A wide cohort or a fixed fan is for the first trimester only.")
+    if probes not in (1, *HOLDERS) or late and (wide or hard or isinstance(probe, Fan)):
+        raise PlacvolError("Ask for 1, 2 or 3 probes. Wide or hard scans and a fixed fan are first-trimester only.")
     for name in (
         "scans",
         "masks",
@@ -56,7 +58,7 @@ def simulate(
     ):
         if (output / name).exists():
             raise PlacvolError(f"{output / name} exists, and simulate overwrites nothing. Choose a new folder.")
-    write = partial(_write_late, probes) if late else partial(_write_early, wide)
+    write = partial(_write_late, probes) if late else partial(_write_early, wide, hard)
     one = partial(write, output, seed, probe, without_placenta)
     women = all_in_workers(one, range(1, count + 1), jobs, "Simulating", progress)
     table = pd.DataFrame([row for rows in women for row in rows])
@@ -67,11 +69,14 @@ def simulate(
         write_csv(by_woman[["id", "image", "mask", *_FUSION]], output / "views.csv")
 
 
-def _write_early(wide: bool, output: Path, seed: int, probe: Any, without_placenta: float, number: int) -> list[Row]:
+def _write_early(
+    wide: bool, hard: bool, output: Path, seed: int, probe: Any, without_placenta: float, number: int
+) -> list[Row]:
     rng, name = np.random.default_rng([seed, number]), f"sim{number:04d}"
     pregnancy = draw_pregnancy(rng, wide)
     placenta_ml = 0 if rng.random() < without_placenta else pregnancy.placenta_ml
-    return [_write(output, name, name, pregnancy, simulate_scan(rng, pregnancy.ga_days, placenta_ml, probe))]
+    examination = simulate_scan(rng, pregnancy.ga_days, placenta_ml, probe, Disguise.draw(rng) if hard else PLAIN)
+    return [_write(output, name, name, pregnancy, examination)]
 
 
 def _write_late(probes: int, output: Path, seed: int, probe: Any, without_placenta: float, number: int) -> list[Row]:

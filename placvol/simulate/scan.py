@@ -11,6 +11,7 @@ from placvol.image import Grid, Image, bounding_box
 from placvol.read.scan import Fan, Scan
 from placvol.simulate.acoustics import insonate
 from placvol.simulate.anatomy import STEP_MM, Uterus, grid_points, grow_uterus, surroundings
+from placvol.simulate.disguise import PLAIN, Disguise
 from placvol.simulate.fields import length, ramp, shifted
 
 FULL_SIZE = (142, 180, 580)  # frames, beams and samples of a published Voluson geometry
@@ -29,9 +30,10 @@ def simulate_scan(
     ga_days: float,
     placenta_ml: float,
     probe: Fan | tuple[int, int, int] = FULL_SIZE,
+    disguise: Disguise = PLAIN,
 ) -> Examination:
     """`probe` is a fixed geometry, or the number of frames, beams and samples of one drawn at random."""
-    uterus = grow_uterus(rng, ga_days, placenta_ml)
+    uterus = grow_uterus(rng, ga_days, placenta_ml, disguise=disguise)
     wall_mm = rng.uniform(9, 30)
     fan, centre = _aim_probe(rng, uterus, wall_mm, probe)
 
@@ -48,7 +50,7 @@ def simulate_scan(
     box = tuple(slice(start, start + n) for start, n in zip(before[::-1], uterus.grid.shape, strict=True))
     tissue.crop(box).paint(ramp(1 - uterus.outside_mm, 1.5), uterus.tissue.echo_db, uterus.tissue.attenuation)
 
-    voxels = insonate(rng, tissue, _moved(body, centre), fan, centre[2])
+    voxels = insonate(rng, tissue, _moved(body, centre), fan, centre[2], disguise)
     placenta = Image(uterus.placenta.array, _moved(uterus.grid, centre))
     return Examination(Scan(voxels, fan), true_mask(placenta, fan), uterus.position)
 
