@@ -21,7 +21,7 @@ from .tissue import fill
 from .uterus import Uterus, grow
 
 DEVELOPMENT_SEED = 41001
-FINAL_SEED = 97002
+FINAL_SEED = 98003
 MAX_SHIFT = 2
 
 
