@@ -12,7 +12,7 @@ from scoring import print_accuracy, scored
 
 from placvol.api import simulate
 
-preset, count, seed = (*sys.argv[1:], *("default", 100, 2027)[len(sys.argv) - 1 :])
+preset, count, seed = (*sys.argv[1:], *("default", 100, 2029)[len(sys.argv) - 1 :])
 with tempfile.TemporaryDirectory() as folder:
     simulate(folder, int(count), seed=int(seed), without_placenta=0)
     print(f"{preset} on {count} simulated full-size scans, seed {seed}")

@@ -21,7 +21,7 @@ from .tissue import fill
 from .uterus import Uterus, grow
 
 DEVELOPMENT_SEED = 41001
-FINAL_SEED = 98003
+FINAL_SEED = 99004
 MAX_SHIFT = 2
 
 

@@ -21,7 +21,7 @@ class QualityLimits(Settings):
     max_volume_ml: float = Field(default=300, gt=0)
     max_edge_contact_mm2: float = Field(default=100, ge=0)
     max_saturated_share: float = Field(default=0.1, ge=0, le=1)
-    max_doubt: float = Field(default=0.21, ge=0, le=1)
+    max_doubt: float = Field(default=0.2, ge=0, le=1)
     min_sphericity: float = Field(default=0.3, ge=0, le=1)
     max_novelty: float = Field(default=6, gt=0)
     max_dropped_share: float = Field(default=0.1, ge=0, le=1)
