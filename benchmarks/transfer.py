@@ -14,9 +14,10 @@ import second_simulator
 from scoring import print_accuracy, print_flags, scored
 
 from placvol.api import simulate
+from placvol.evaluate.agreement import icc
 from placvol.measure.interval import conformal_scale, interval_ml
 
-PLAIN, EACH_SHIFT, EMPTY = 120, 20, 20
+PLAIN, EACH_SHIFT, EMPTY = 480, 20, 20  # a few outliers decide an ICC, so it takes many scans
 SHIFTS = 0.2, 0.35, 0.5, 0.75, 1  # a good model has too few poor scans to test the checks on, so these make more
 
 
@@ -44,6 +45,8 @@ with tempfile.TemporaryDirectory() as name:
 
 print(f"The second simulator, seed {seed}")
 print_accuracy(cohorts[0])
+passed = cohorts[0][~cohorts[0]["flags"].map(bool)]
+print(f"Volume ICC(2,1) of the unflagged: {icc(passed[['volume_ml', 'true_volume_ml']].to_numpy(float)).value:.3f}")
 print(f"Recalibrated on 30 references, it covers: {recalibrated_coverage(cohorts[0]):.0%}")
 print("Median Dice by shift:", {s: f"{c['dice'].median():.2f}" for s, c in zip(SHIFTS, cohorts[1:], strict=True)})
 every = pd.concat(cohorts)

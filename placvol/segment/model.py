@@ -1,6 +1,7 @@
 """Segment a sonogram with a model folder."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
@@ -16,6 +17,9 @@ from placvol.segment.dropout import draw_keep
 from placvol.segment.engine import Stage, Tensors, load_stage
 from placvol.segment.preprocess import View
 from placvol.segment.tiles import Tile, tiles
+from placvol.workers import usable_cores
+
+_MAX_TILES_AT_ONCE = 8  # each takes memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +43,7 @@ class Segmentation:
 class Model:
     card: Card
     stages: tuple[Stage, ...]
+    tiles_at_once: int = field(default=1, kw_only=True)
 
     def segment(
         self, sonogram: Sonogram, samples: int = 0, seed: int = 0, maps: bool = False, soft: bool = False
@@ -54,9 +59,7 @@ class Model:
         mean = np.zeros((len(card.labels), *image.shape), np.float32)
         spread, attention = np.zeros(image.shape, np.float32), np.zeros(image.shape, np.float32)
         sample_voxels, votes = np.zeros(samples), []
-        for tile in tiles(image, fov, card.tiling):
-            first = self.stages[0]
-            tensors = first.run({next(iter(first.inputs)): tile.image[None, None]})
+        for tile, tensors in self._encoded(tiles(image, fov, card.tiling)):
             if "position" in tensors:
                 votes.append(tensors["position"][0])
                 if maps:
@@ -82,6 +85,19 @@ class Model:
             novelty(looks, card.trained_on.appearances),
             Image(view.enlarge(np.minimum(foreground, 1)), grid) if soft else None,
         )
+
+    def _encoded(self, waiting: Iterator[Tile]) -> Iterator[tuple[Tile, Tensors]]:
+        """Each tile in order, with the first stage's outputs."""
+        first = self.stages[0]
+
+        def encode(tile: Tile) -> tuple[Tile, Tensors]:
+            return tile, first.run({next(iter(first.inputs)): tile.image[None, None]})
+
+        if self.tiles_at_once == 1:
+            return map(encode, waiting)
+        from joblib import Parallel, delayed  # slow to import
+
+        return Parallel(self.tiles_at_once, "threading", "generator")(map(delayed(encode), waiting))
 
     def _keeps(self, samples: int, seed: int) -> list[Tensors]:
         """The dropout input of each pass. Every tile of a pass gets the same one."""
@@ -117,10 +133,12 @@ def doubt(probability: np.ndarray) -> float:
 
 
 def load_model(model: str | Path = "default", threads: int = 0) -> Model:
-    """A bundled model by name, or a folder. With 0 threads, onnxruntime takes one for each core."""
+    """A bundled model by name, or a folder. With 0 threads, it takes one for each core."""
     folder = model_folder(model)
     card = read_card(folder)
-    return Model(card, tuple(load_stage(folder / name, threads) for name in card.weights))
+    # Valid convolutions mean many small tiles, and each runs best on a core of its own.
+    at_once, threads = (min(threads or usable_cores(), _MAX_TILES_AT_ONCE), 1) if card.tiling.offset else (1, threads)
+    return Model(card, tuple(load_stage(folder / name, threads) for name in card.weights), tiles_at_once=at_once)
 
 
 @cache
