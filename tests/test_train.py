@@ -183,7 +183,8 @@ def test_fine_tuning_starts_from_the_bundled_model_and_cross_validates(cohort, t
     rows, card, parent = pd.read_csv(model / "out_of_fold.csv"), read_card(model), read_card(model_folder("default"))
     assert sorted(rows["id"]) == list(manifest["id"]) and rows["fold"].tolist() == [1, 1, 2, 2]
     assert card.held_out["median_dice"] > 0.8 and card.identity() != parent.identity()
-    assert card.interval_scale == parent.interval_scale and len(card.trained_on.appearances) == 2
+    assert card.interval_scale == parent.interval_scale
+    assert card.trained_on.appearances[:-1] == parent.trained_on.appearances
     assert len(set(card.trained_on.fingerprints) - set(parent.trained_on.fingerprints)) == 4
     placvol("run", cohort / "scans/sim0001.vol", "-o", tmp_path / "study", "--model", model)
     assert pd.read_csv(tmp_path / "study/volumes.csv")["used_in_training"].tolist() == [1]

@@ -23,7 +23,7 @@ class QualityLimits(Settings):
     max_saturated_share: float = Field(default=0.1, ge=0, le=1)
     max_doubt: float = Field(default=0.2, ge=0, le=1)
     min_sphericity: float = Field(default=0.3, ge=0, le=1)
-    max_novelty: float = Field(default=6, gt=0)
+    max_novelty: float = Field(default=4.5, gt=0)
     max_dropped_share: float = Field(default=0.1, ge=0, le=1)
 
 
